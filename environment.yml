@@ -1,0 +1,40 @@
+# conda-forge gives PyTorch's CUDA build on a machine with an NVIDIA driver, and the CPU build elsewhere.
+name: clrepro
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch>=2.6
+  - torchvision
+  - huggingface_hub
+  - safetensors
+  - mlxtend
+  - numpy
+  - scipy>=1.15
+  - pandas
+  - pillow
+  - matplotlib-base
+  - seaborn-base
+  - dvc>=3.60
+  - papermill>=2.6
+  - ipykernel
+  - jupyterlab
+  - ipywidgets
+  - pydantic>=2.7
+  - ruamel.yaml
+  - typer
+  - tqdm
+  - pooch
+  - joblib>=1.4
+  - submitit
+  - filelock
+  - tabulate
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy
+  - pip
+  - hatchling
+  - editables

@@ -1,0 +1,1 @@
+"""Replications of two continual-learning papers, HM and NCCL."""

@@ -1,0 +1,32 @@
+"""What is known of each dataset before it is loaded, so that settings can be checked at once."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    title: str
+    classes: int
+    shape: tuple[int, int, int]  # channels, height, width
+    train: int
+    test: int
+
+
+REAL = {
+    "mnist": DatasetFacts("MNIST", 10, (1, 28, 28), 60_000, 10_000),
+    "cifar10": DatasetFacts("CIFAR-10", 10, (3, 32, 32), 50_000, 10_000),
+    "cifar100": DatasetFacts("CIFAR-100", 100, (3, 32, 32), 50_000, 10_000),
+    "miniimagenet": DatasetFacts("miniImageNet", 100, (3, 84, 84), 50_000, 10_000),
+    "core50": DatasetFacts("CORe50", 50, (3, 84, 84), 119_895, 44_971),
+}
+DEMO = {
+    "mnist": DatasetFacts("MNIST sample", 10, (1, 28, 28), 4_000, 1_000),
+    "cifar10": DatasetFacts("CIFAR-10 stand-in", 10, (3, 32, 32), 4_000, 1_000),
+    "cifar100": DatasetFacts("CIFAR-100 stand-in", 100, (3, 20, 20), 6_000, 2_000),
+    "miniimagenet": DatasetFacts("miniImageNet stand-in", 100, (3, 20, 20), 6_000, 2_000),
+    "core50": DatasetFacts("CORe50 stand-in", 50, (3, 20, 20), 3_000, 1_000),
+}
+
+
+def facts(dataset: str, profile: str) -> DatasetFacts:
+    return (DEMO if profile == "demo" else REAL)[dataset]

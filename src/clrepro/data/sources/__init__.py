@@ -1,0 +1,1 @@
+"""One module per dataset: from the published files to `Arrays`."""

@@ -1,0 +1,1 @@
+"""Networks, and learners that expose their weights as one flat vector."""

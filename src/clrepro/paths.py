@@ -1,0 +1,30 @@
+"""Where the project, the raw datasets and the run store are."""
+
+import os
+from pathlib import Path
+
+
+def project_root() -> Path:
+    """The nearest folder that holds the pipeline, so that notebooks/ finds it too."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if _is_project(folder)), here)
+
+
+def raw_data_root() -> Path:
+    return _from_environment("CLREPRO_DATA", "data")
+
+
+def store_root() -> Path:
+    return _from_environment("CLREPRO_RUNS", ".runs")
+
+
+def results_root() -> Path:
+    return project_root() / "results"
+
+
+def _is_project(folder: Path) -> bool:
+    return (folder / "params.yaml").is_file() and (folder / "notebooks").is_dir()
+
+
+def _from_environment(variable: str, default: str) -> Path:
+    return project_root() / Path(os.environ.get(variable) or default).expanduser()

@@ -1,0 +1,1 @@
+"""From run records to statistics, tables and figures. Imports no torch."""

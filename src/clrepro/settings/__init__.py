@@ -1,0 +1,1 @@
+"""Typed settings and their validation. Imports no torch."""

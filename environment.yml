@@ -26,6 +26,7 @@ dependencies:
   - typer
   - tqdm
   - pooch
+  - psutil
   - joblib>=1.4
   - submitit
   - filelock

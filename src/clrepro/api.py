@@ -1,0 +1,68 @@
+"""The Python calls behind the command line, which notebooks use too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clrepro.errors import UserError
+from clrepro.paths import results_root
+from clrepro.runs.record import Record, spec_of
+from clrepro.runs.spec import RunSpec, resolve
+from clrepro.runs.store import Store
+from clrepro.runs.sweep import sweep
+from clrepro.runs.tuned import published_tunings, tuned_settings
+from clrepro.settings.params import MAX_SEEDS, Execution
+from clrepro.settings.strict import validate
+
+if TYPE_CHECKING:
+    from clrepro.methods.base import Method
+
+
+def run(
+    benchmark: str,
+    method: str,
+    *,
+    profile: str = "demo",
+    seeds: int | Iterable[int] = 0,
+    jobs: int | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> list[Record]:
+    """Return one record per seed, training the runs that the store lacks.
+
+    `seeds` is one seed or several. With `jobs`, that many worker processes train, else this one.
+    """
+    execution = validate(Execution, {"jobs": jobs, "device": device}, "")
+    specs = run_specs(benchmark, method, profile, seeds, settings)
+    return list(sweep(specs, Store(), execution, in_process=jobs is None).values())
+
+
+def run_specs(
+    benchmark: str, method: str, profile: str, seeds: int | Iterable[int], settings: dict[str, Any]
+) -> list[RunSpec]:
+    spec = resolve(benchmark, method, profile, settings)
+    if spec.profile == "paper":
+        tunings = published_tunings(results_root())
+        tuned = tuned_settings(tunings, spec.benchmark, spec.method, spec.settings["tasks"])
+        spec = resolve(benchmark, method, profile, tuned | settings)
+    chosen = list(islice(seeds, MAX_SEEDS + 1)) if isinstance(seeds, Iterable) else [seeds]
+    if not 0 < len(chosen) <= MAX_SEEDS:
+        raise UserError(f"give between 1 and {MAX_SEEDS} seeds.")
+    if not all(isinstance(seed, Integral) and seed >= 0 for seed in chosen):
+        raise UserError(f"seeds must be whole numbers from 0 up, got {chosen}.")
+    return [spec.with_seed(int(seed)) for seed in chosen]
+
+
+def load_checkpoint(path: str | Path) -> Method:
+    """Rebuild a method on the CPU as it stood when the checkpoint was written."""
+    from clrepro.runs.checkpoint import read_checkpoint
+    from clrepro.runs.compute import CPU, build_method
+
+    saved = read_checkpoint(Path(path), CPU)
+    method = build_method(spec_of(saved["run"]))
+    method.load_state_dict(saved["state"])
+    return method

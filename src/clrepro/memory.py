@@ -1,0 +1,83 @@
+"""Episodic memory with a fixed number of slots per task."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clrepro.data.samples import Batch
+
+FIELDS = ("x", "y", "task", "stored")
+
+
+class Memory:
+    """Tasks lie end to end in one batch, so a replay batch is a single gather."""
+
+    def __init__(self, capacity: int, empty: Batch, reservoir: bool = False) -> None:
+        self.capacity, self.reservoir = capacity, reservoir  # a ring keeps the newest samples
+        self.slots = empty
+        self.bounds = [0]  # task j occupies bounds[j] to bounds[j + 1]
+        self.seen = 0  # samples of the current task
+
+    def begin_task(self, most_samples: int) -> None:
+        self.bounds.append(self.bounds[-1])
+        self.seen = 0
+        room = min(self.capacity, most_samples)
+        for name in FIELDS:
+            kept = getattr(self.slots, name)[: self.bounds[-1]]
+            setattr(self.slots, name, torch.cat([kept, kept.new_zeros(room, *kept.shape[1:])]))
+
+    def add(self, batch: Batch, rng: np.random.Generator, logits: Tensor | None = None) -> None:
+        start = self.bounds[-2]
+        room = len(self.slots) - start
+        if not room:
+            return
+        arrivals = np.arange(self.seen, self.seen + len(batch))
+        slots = arrivals % room
+        if self.reservoir:
+            slots = np.where(arrivals < room, arrivals, rng.integers(arrivals + 1))
+        # Where two samples want one slot, the later wins.
+        winners = {start + slot: row for row, slot in enumerate(slots.tolist()) if slot < room}
+        new = replace(batch, stored=logits)
+        if len(winners) < len(batch):
+            new = new[self._index(list(winners.values()))]
+        targets = self._index(list(winners))
+        for name in FIELDS:
+            if (values := getattr(new, name)) is not None:
+                getattr(self.slots, name).index_copy_(0, targets, values)
+        self.seen += len(batch)
+        self.bounds[-1] = start + min(self.seen, room)
+
+    @property
+    def current(self) -> Batch:
+        return self.slots[self.bounds[-2] : self.bounds[-1]]
+
+    @property
+    def past(self) -> Batch:
+        return self.slots[: self.bounds[-2]]
+
+    @property
+    def everything(self) -> Batch:
+        return self.slots[: self.bounds[-1]]
+
+    def past_tasks(self) -> list[Batch]:
+        spans = zip(self.bounds[:-2], self.bounds[1:-1], strict=True)
+        return [self.slots[start:stop] for start, stop in spans if stop > start]
+
+    def sample(self, size: int, rng: np.random.Generator, current: bool = False) -> Batch:
+        """Uniform and without replacement, from earlier tasks unless `current` is set."""
+        start, stop = self.bounds[-2:] if current else (0, self.bounds[-2])
+        rows = start + rng.choice(stop - start, min(size, stop - start), replace=False)
+        return self.slots[self._index(rows)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self.slots, name) for name in FIELDS} | {"bounds": self.bounds}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.slots = Batch(**{name: state[name] for name in FIELDS})
+        self.bounds = state["bounds"]
+
+    def _index(self, rows: Any) -> Tensor:
+        return torch.as_tensor(np.asarray(rows, dtype=np.int64), device=self.slots.y.device)

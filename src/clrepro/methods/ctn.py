@@ -1,0 +1,84 @@
+"""CTN: ER with distillation trains the base; a held-out semantic memory trains a controller.
+
+Inner and outer passes both update BatchNorm statistics.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from clrepro.methods.er_distill import ERDistill
+from clrepro.settings.common import Count, Weight
+
+if TYPE_CHECKING:
+    from clrepro.data.samples import Batch, Source
+    from clrepro.models.controller import ControlledLearner
+
+SLOTS_PER_SEMANTIC_SLOT = 5
+
+
+class CTN(ERDistill):
+    title = "CTN"
+
+    class Settings(ERDistill.Settings):
+        model: Literal["mlp", "resnet", "pretrained"] = "mlp"
+        memory: int = Field(50, ge=SLOTS_PER_SEMANTIC_SLOT, le=1_000_000)
+        batch_size: int = Field(10, ge=3, le=1_000_000)  # one is held out; BatchNorm needs two
+        outer_lr: Weight = 0.1
+        inner_steps: Count = 2  # of the `steps` updates, how many come between outer steps
+        embedding: int = Field(16, ge=1, le=4096)
+
+    settings: Settings
+    model: ControlledLearner
+
+    def build_model(self) -> ControlledLearner:
+        from clrepro.models.controller import ControlledLearner, controlled
+
+        s = self.settings
+        network = self.context.network(adapt=lambda base: controlled(base, s.tasks, s.embedding))
+        return ControlledLearner(network, self.context.head_size)
+
+    def setup(self) -> None:
+        s = self.settings
+        semantic = s.memory // SLOTS_PER_SEMANTIC_SLOT
+        self.memory = self.context.memory(s.memory - semantic, s.keep == "reservoir")
+        self.semantic = self.context.memory(semantic)
+
+    def begin_task(self, data: Source) -> None:
+        super().begin_task(data)
+        self.semantic.begin_task(len(data))
+
+    def observe(self, batch: Batch) -> None:
+        s = self.settings
+        batch = self.hold_out_first(batch)
+        self.remember(batch)
+        rounds = math.ceil(s.steps / s.inner_steps)
+        for step in range(1, s.steps + 1):
+            self.update(self.current_batch(batch))
+            if step % s.inner_steps == 0 or step == s.steps:
+                self.outer_step(rounds)
+
+    def hold_out_first(self, batch: Batch) -> Batch:
+        """The first sample enters the semantic ring; the one it displaces is trained on."""
+        ring = self.semantic
+        if len(batch) < 3:
+            return batch
+        oldest = ring.seen % ring.capacity
+        rest = batch[1:].union(ring.current[oldest : oldest + 1])
+        ring.add(batch[:1], self.rng)
+        return rest
+
+    def outer_step(self, rounds: int) -> None:
+        held_out = self.semantic.everything
+        if len(held_out) > 1:  # BatchNorm needs two samples
+            g = self.model.controller_gradient(held_out)
+            self.model.phi.sub_((g / rounds).clamp(-1, 1), alpha=self.settings.outer_lr)
+
+    @classmethod
+    def passes(cls, settings: Any) -> list[float]:
+        held_out = settings.memory // SLOTS_PER_SEMANTIC_SLOT * settings.tasks / 2
+        rounds = math.ceil(settings.steps / settings.inner_steps)
+        return super().passes(settings) + [held_out / 3] * rounds  # little backward work

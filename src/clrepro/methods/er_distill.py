@@ -1,0 +1,39 @@
+"""ER with distillation: CTN's inner step, without its controller."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from clrepro.methods.replay import Replay, kl_divergence
+from clrepro.settings.common import Rate, Weight
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from clrepro.data.samples import Batch, Source
+
+
+class ERDistill(Replay):
+    title = "ER + distillation"
+
+    class Settings(Replay.Settings):
+        distill: Weight = 10.0  # the weight of KL(stored ‖ current), per sample
+        temperature: Rate = 5.0
+
+    settings: Settings
+
+    def update(self, batch: Batch) -> None:
+        s, old = self.settings, self.replay_batch()
+
+        def distillation(logits: Tensor) -> Tensor:
+            assert old.stored is not None
+            return s.distill * kl_divergence(old.stored, logits[-len(old) :], s.temperature)
+
+        extra = distillation if len(old) and s.distill else None
+        self.model.descend(self.model.gradient(self.combine(batch, old), extra), s.lr)
+
+    def combine(self, batch: Batch, old: Batch) -> Batch:
+        return batch.plus(old)
+
+    def end_task(self, data: Source) -> None:
+        self.store_logits(self.memory.current)

@@ -1,0 +1,70 @@
+"""GEM: the step nearest to g that, to first order, raises no past task's memory loss.
+
+Passes over the memory update BatchNorm statistics.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clrepro.methods.replay import Episodic
+from clrepro.settings.common import Weight
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from clrepro.data.samples import Batch, Source
+
+# The ridge is at least this share of a row's squared length: float32 cannot resolve less.
+LEAST_RELATIVE_RIDGE = 1e-6
+
+
+class GEM(Episodic):
+    title = "GEM"
+
+    class Settings(Episodic.Settings):
+        margin: Weight = 0.5
+        ridge: Weight = 1e-3  # ε
+
+    settings: Settings
+
+    def begin_task(self, data: Source) -> None:
+        super().begin_task(data)
+        self._memories = self.memory.past_tasks()
+        self._G = self.model.theta.new_empty(len(self._memories), len(self.model.theta))
+        self.traces.setdefault("projections", []).append(0)
+
+    def update(self, batch: Batch) -> None:
+        s, G = self.settings, self._G
+        for row, memory in zip(G, self._memories, strict=True):
+            row.copy_(self.model.gradient(memory))
+        g = self.model.gradient(batch)
+        projected = project(g, G, s.margin, s.ridge)
+        self.traces["projections"][-1] += projected is not g
+        self.model.descend(projected, s.lr)
+
+    @classmethod
+    def passes(cls, settings: Any) -> list[float]:
+        return [settings.batch_size, *[settings.memory] * (settings.tasks // 2)] * settings.steps
+
+
+def project(g: Tensor, G: Tensor, margin: float, ridge: float) -> Tensor:
+    """g if Gg ≥ 0; else g + Gᵀv, where v ≥ margin minimises ½vᵀ(GGᵀ + εI)v + (Gg)ᵀv."""
+    from scipy.optimize import nnls
+
+    q = (G @ g).cpu().double().numpy()
+    if not (q < 0).any():
+        return g
+    gram = (G @ G.T).cpu().double().numpy()
+    if not (np.isfinite(gram).all() and np.isfinite(q).all()):
+        return g * float("nan")  # the run has diverged, and the loop will say so
+    P = gram + np.diag(np.maximum(ridge, LEAST_RELATIVE_RIDGE * gram.diagonal()))
+    # Solve for u = (v − margin)·length ≥ 0: the matrix then has a unit diagonal at any scale.
+    length = np.sqrt(P.diagonal()).clip(np.finfo(np.float32).tiny)
+    values, vectors = np.linalg.eigh(P / np.outer(length, length))
+    root = np.sqrt(values.clip(LEAST_RELATIVE_RIDGE / 2))
+    linear = (q + margin * P.sum(1)) / length
+    u, _ = nnls(root[:, None] * vectors.T, -(vectors.T @ linear) / root, maxiter=100 * len(q))
+    return g.addmv(G.T, g.new_tensor(margin + u / length))

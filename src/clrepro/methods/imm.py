@@ -1,0 +1,39 @@
+"""IMM with weight transfer: train on with no penalty, and merge the tasks' weights to evaluate.
+
+BatchNorm statistics are not merged: evaluation uses the latest.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from clrepro.methods.penalty import FisherMethod
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from clrepro.data.samples import Source
+    from clrepro.models.learner import Snapshot
+
+FISHER_FLOOR = 1e-8
+
+
+class IMM(FisherMethod):
+    title = "IMM"
+
+    class Settings(FisherMethod.Settings):
+        merge: Literal["mean", "mode"] = "mean"
+
+    settings: Settings
+
+    def setup(self) -> None:
+        self.weighted_sum = self.model.theta.new_zeros(self.model.theta.shape)
+        self.total_weight: Tensor | float = 0.0
+
+    def end_task(self, data: Source) -> None:
+        weight = self.task_fisher(data) + FISHER_FLOOR if self.settings.merge == "mode" else 1.0
+        self.weighted_sum += weight * self.model.theta
+        self.total_weight += weight
+
+    def weights_for(self, task: int) -> Snapshot:
+        return {"theta": self.weighted_sum / self.total_weight}

@@ -1,0 +1,29 @@
+"""MER, per batch: ER's steps, then the Reptile update θ ← θ₀ + γ(θ − θ₀).
+
+BatchNorm statistics are not interpolated: they keep the values that the steps gave them.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from clrepro.methods.er import ER
+
+if TYPE_CHECKING:
+    from clrepro.data.samples import Batch
+
+
+class MER(ER):
+    title = "MER"
+
+    class Settings(ER.Settings):
+        gamma: float = Field(0.3, ge=0, le=1)
+
+    settings: Settings
+
+    def observe(self, batch: Batch) -> None:
+        start = self.model.theta.clone()
+        super().observe(batch)
+        self.model.theta.lerp_(start, 1 - self.settings.gamma)

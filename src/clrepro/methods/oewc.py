@@ -1,0 +1,27 @@
+"""Online EWC (HM Eq. 4): one anchor, the latest, and the undecayed sum of Fishers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from clrepro.methods.penalty import Penalised
+from clrepro.settings.common import Weight
+
+if TYPE_CHECKING:
+    from clrepro.data.samples import Batch, Source
+
+
+class OnlineEWC(Penalised):
+    title = "OEWC"
+
+    class Settings(Penalised.Settings):
+        alpha: Weight = 1.0
+
+    settings: Settings
+
+    def update(self, batch: Batch) -> None:
+        self.descend(self.model.gradient(batch), self.settings.alpha, self.drift())
+
+    def end_task(self, data: Source) -> None:
+        self.fisher += self.task_fisher(data)
+        self.anchor = self.model.theta.clone()

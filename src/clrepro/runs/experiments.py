@@ -1,0 +1,86 @@
+"""From an experiment in params.yaml to its cells: one method at one setting, over seeds."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.errors import UserError, choose
+from clrepro.methods import NAMES, method_class
+from clrepro.runs.spec import RunSpec, applicable, resolve
+from clrepro.runs.tuned import Tuning, tuned_settings
+from clrepro.settings.params import Overrides, Params
+
+
+@dataclass(frozen=True)
+class Cell:
+    benchmark: str
+    label: str  # "method" or "method/variant"
+    sweep: Overrides  # the swept settings, at this cell's values
+    overrides: Overrides
+    seeds: int  # 0 where the dataset is skipped
+
+    @property
+    def method(self) -> str:
+        return self.label.partition("/")[0]
+
+    def spec(self, profile: str, tunings: list[Tuning]) -> RunSpec:
+        tuned = tuned_settings(tunings, self.benchmark, self.label, self.overrides.get("tasks"))
+        return resolve(self.benchmark, self.method, profile, tuned | self.overrides)
+
+    def runs(self, profile: str, tunings: list[Tuning]) -> list[RunSpec]:
+        spec = self.spec(profile, tunings)
+        return [spec.with_seed(seed) for seed in range(self.seeds)]
+
+
+def parse_label(given: str, variants: dict[str, Overrides]) -> tuple[str, str, Overrides]:
+    """The label as it is properly spelt, its method, and its variant's settings."""
+    method = choose("method", given.partition("/")[0], NAMES)
+    if "/" not in given:
+        return method, method, {}
+    label = choose("variant", given, variants)
+    return label.lower(), method, variants[label]
+
+
+def cells(params: Params, name: str) -> list[Cell]:
+    try:
+        return _cells(params, name)
+    except UserError as error:
+        raise UserError(f"params.yaml: {name}: {error}") from None
+
+
+def _cells(params: Params, name: str) -> list[Cell]:
+    experiment, demo = params.experiments[name], params.profile == "demo"
+    labels = [parse_label(given, params.variants) for given in experiment.methods]
+    if repeated := {label for label, *_ in labels if sum(label == x[0] for x in labels) > 1}:
+        raise UserError(f"methods lists {min(repeated)} twice. Remove one.")
+    methods = [method for _, method, _ in labels]
+    seeds = experiment.demo.seeds if demo else experiment.seeds
+    seeds = min(seeds, params.seeds or seeds)
+    everywhere = _spelt(params.settings, list(NAMES))
+    found = []
+    for given, own in experiment.benchmarks.items():
+        benchmark = choose("benchmark", given, BENCHMARKS)
+        settings = experiment.settings | own | (experiment.demo.settings if demo else {})
+        settings = _spelt(settings, methods) | _for_benchmark(everywhere, benchmark)
+        for label, method, variant in labels:
+            overrides = applicable(method, settings) | variant
+            swept = {key: value for key, value in overrides.items() if isinstance(value, list)}
+            for values in product(*swept.values()):
+                sweep = dict(zip(swept, values, strict=True))
+                cell = Cell(benchmark, label, sweep, overrides | sweep, seeds)
+                datasets = {run.dataset for run in cell.spec(params.profile, []).chain()}
+                found.append(replace(cell, seeds=0) if datasets & set(params.skip) else cell)
+    return found
+
+
+def _spelt(settings: Overrides, methods: list[str]) -> dict[str, Any]:
+    """Check that each key is a setting of at least one of the methods."""
+    known = [key for method in methods for key in method_class(method).Settings.model_fields]
+    return {choose("setting", key, known): value for key, value in settings.items()}
+
+
+def _for_benchmark(settings: Overrides, benchmark: str) -> Overrides:
+    family = BENCHMARKS[benchmark].family
+    only = {"block": "bperm", "max_angle": "rota"}
+    return {key: value for key, value in settings.items() if only.get(key, family) == family}

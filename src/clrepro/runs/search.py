@@ -1,0 +1,130 @@
+"""Search each method's settings on tuning streams, all with the same number of configurations.
+
+Every setting moves on a ladder of half decades (…, 0.1, 0.3, 1, 3, …) through its starting value.
+The next configuration is an untried neighbour of the best so far, so the grid grows past any edge
+that wins.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from clrepro.errors import UserError, choose
+from clrepro.metrics import average_accuracy
+from clrepro.runs.experiments import parse_label
+from clrepro.runs.record import Record
+from clrepro.runs.spec import RunSpec, applicable, resolve
+from clrepro.runs.tuned import Tuning
+from clrepro.settings.params import Overrides, Search
+
+Rungs = tuple[int, ...]  # one configuration: steps from the start along each axis
+
+
+@dataclass
+class Climb:
+    """One method's search on one benchmark."""
+
+    label: str
+    start: RunSpec
+    axes: list[str]
+    scores: dict[Rungs, float | None] = field(default_factory=dict)  # None: diverged
+
+    def settings(self, rungs: Rungs) -> dict[str, float]:
+        steps = zip(self.axes, rungs, strict=True)
+        return {axis: ladder(self.start.settings[axis], rung) for axis, rung in steps}
+
+    def spec(self, rungs: Rungs) -> RunSpec:
+        s = self.start
+        return resolve(s.benchmark, s.method, s.profile, s.settings | self.settings(rungs))
+
+    def ranked(self) -> list[Rungs]:
+        """Best first. Among diverged configurations the smallest values lead."""
+        return sorted(self.scores, key=lambda r: (-(self.scores[r] or -1), sum(r)))
+
+    def next(self) -> Rungs:
+        around = (neighbour for rungs in self.ranked() for neighbour in self.untried(rungs))
+        return next(around, (0,) * len(self.axes))
+
+    def on_edge(self) -> bool:
+        return any(True for _ in self.untried(self.ranked()[0]))
+
+    def untried(self, rungs: Rungs) -> Iterator[Rungs]:
+        """Valid neighbours that have no score yet."""
+        moves = [(axis, step) for axis in range(len(rungs)) for step in (-1, 1)]
+        for axis, step in sorted(moves, key=lambda move: self._explored(*move)):
+            neighbour = (*rungs[:axis], rungs[axis] + step, *rungs[axis + 1 :])
+            if neighbour not in self.scores and self._valid(neighbour):
+                yield neighbour
+
+    def _explored(self, axis: int, step: int) -> int:
+        """Try first the direction that has lost least often."""
+        best = self.ranked()[0]
+        return sum((rungs[axis] - best[axis]) * step > 0 for rungs in self.scores)
+
+    def _valid(self, rungs: Rungs) -> bool:
+        try:
+            self.spec(rungs)
+        except UserError:
+            return False
+        return True
+
+
+def ladder(start: float, rung: int) -> float:
+    """1, 3, 10, 30, … times the start; from a start of 3 it is 3, 10, 30, …"""
+    if math.isclose(math.log10(start / 3), round(math.log10(start / 3)), abs_tol=1e-9):
+        start, rung = start / 3, rung + 1
+    return float(f"{start * 3 ** (rung % 2) * 10 ** (rung // 2):.3g}")
+
+
+def climbs(search: Search, profile: str, variants: dict[str, Overrides]) -> list[Climb]:
+    common: Overrides = {"stream": "tuning", "evaluate": "final"}
+    common |= ({"tasks": search.tasks} if search.tasks else {}) | search.settings
+    found = []
+    for benchmark in search.benchmarks:
+        for given, axes in search.axes.items():
+            label, method, variant = parse_label(given, variants)
+            start = resolve(benchmark, method, profile, applicable(method, common) | variant)
+            numbers = [k for k, v in start.settings.items() if isinstance(v, float) and v > 0]
+            found.append(Climb(label, start, [choose(f"{label} axis", a, numbers) for a in axes]))
+    return found
+
+
+def tune(
+    name: str,
+    search: Search,
+    group: Sequence[Climb],
+    records_of: Callable[[list[RunSpec]], dict[RunSpec, Record]],
+) -> list[Tuning]:
+    active = list(group)
+    for tried in range(1, max(search.configurations, search.most_configurations) + 1):
+        steps = [(climb, climb.next()) for climb in active]
+        runs = [[c.spec(r).with_seed(seed) for seed in range(search.seeds)] for c, r in steps]
+        records = records_of([spec for specs in runs for spec in specs])
+        for (climb, rungs), specs in zip(steps, runs, strict=True):
+            climb.scores[rungs] = _score([records[spec] for spec in specs])
+        if tried >= search.configurations:  # one winner on an edge extends its whole benchmark
+            extended = {climb.start.benchmark for climb in active if climb.on_edge()}
+            active = [climb for climb in active if climb.start.benchmark in extended]
+    return [_describe(name, search, climb) for climb in group]
+
+
+def _score(records: list[Record]) -> float | None:
+    if any(record["status"] != "ok" for record in records):
+        return None
+    return round(fmean(average_accuracy(record["accuracy"]) for record in records), 6)
+
+
+def _describe(name: str, search: Search, climb: Climb) -> dict[str, Any]:
+    return {
+        "search": name,
+        "benchmark": climb.start.benchmark,
+        "method": climb.label,
+        "tasks": search.tasks,
+        "profile": climb.start.profile,
+        "seeds": search.seeds,
+        "choice": climb.settings(climb.ranked()[0]),
+        "on_edge": climb.on_edge(),
+        "trials": [climb.settings(r) | {"score": score} for r, score in climb.scores.items()],
+    }

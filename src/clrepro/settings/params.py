@@ -1,0 +1,110 @@
+"""The shape of params.yaml."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from clrepro.data.catalog import REAL
+from clrepro.errors import UserError, choose
+from clrepro.settings.strict import Strict, validate
+from clrepro.settings.yaml_text import read_yaml
+
+MAX_SEEDS = 1000
+PROFILES = ("demo", "paper")
+
+Overrides = dict[str, Any]
+Seeds = Annotated[int, Field(ge=1, le=MAX_SEEDS)]
+
+
+class Slurm(Strict):
+    partition: str | None = None
+    account: str | None = None
+    minutes: int = Field(240, ge=1)
+    gpus: int = Field(0, ge=0, le=1)  # per run
+    memory_gb: float = Field(8, gt=0)
+    parallel: int = Field(256, ge=1)
+
+
+class Execution(Strict):
+    """Where runs execute. None of this changes a run's key."""
+
+    executor: Literal["local", "slurm"] = "local"
+    jobs: int | None = Field(None, ge=1, le=1024)  # None uses every core
+    device: str = "auto"
+    slurm: Slurm = Slurm()
+
+
+class Reduction(Strict):
+    """What an experiment changes in the demo."""
+
+    seeds: Seeds = 2
+    settings: Overrides = Field(default_factory=dict)
+
+
+class Experiment(Strict):
+    benchmarks: dict[str, Overrides]  # a plain list stands for benchmarks with no settings
+    methods: list[str] = Field(default_factory=list)  # "method" or "method/variant"
+    seeds: Seeds = 10
+    settings: Overrides = Field(default_factory=dict)  # a list of values is swept
+    demo: Reduction = Reduction()
+
+    @field_validator("benchmarks", mode="before")
+    @classmethod
+    def _from_list(cls, given: Any) -> Any:
+        return {str(name): {} for name in given} if isinstance(given, list) else given
+
+
+class Search(Strict):
+    """Methods that are tuned together, each on the same number of configurations."""
+
+    benchmarks: list[str]
+    axes: dict[str, list[str]]  # for each method, the settings to search
+    configurations: int = Field(ge=1, le=200)
+    most_configurations: int = Field(ge=1, le=200)  # while some winner lies on an edge
+    seeds: Seeds = 1
+    tasks: int | None = None  # tunes only the runs with this many tasks
+    settings: Overrides = Field(default_factory=dict)  # of the tuning runs
+
+
+class Params(Strict):
+    format: int = Field(1, ge=1, le=1)
+    profile: str = "demo"
+    seeds: Seeds | None = None
+    skip: list[str] = Field(default_factory=list)
+    retune: list[str] = Field(default_factory=list)
+    settings: Overrides = Field(default_factory=dict)
+    execution: Execution = Execution()
+    variants: dict[str, Overrides] = Field(default_factory=dict)
+    experiments: dict[str, Experiment]
+    tuning: dict[str, Search] = Field(default_factory=dict)
+
+    @field_validator("profile")
+    @classmethod
+    def _exact_profile(cls, given: str) -> str:
+        # DVC puts this word in paths as it is typed.
+        if given != (profile := choose("profile", given, PROFILES)):
+            raise UserError(f"write '{profile}' in lower case.")
+        return profile
+
+    @field_validator("skip", "retune", mode="before")
+    @classmethod
+    def _one_or_none(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given or []
+
+    @field_validator("skip")
+    @classmethod
+    def _known_datasets(cls, given: list[str]) -> list[str]:
+        return [choose("dataset", name, REAL) for name in given]
+
+    @field_validator("settings", "variants", "tuning", mode="before")
+    @classmethod
+    def _left_empty(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+
+def read_params(path: Path, profile: str | None = None) -> Params:
+    params = validate(Params, read_yaml(path), path.name)
+    if profile:
+        return params.model_copy(update={"profile": choose("profile", profile, PROFILES)})
+    return params

@@ -1,0 +1,69 @@
+# Each benchmark's protocol and each method's starting values. Later entries win, and a method
+# ignores the `settings` that it does not have. A setting named nowhere keeps the default that its
+# class gives it. docs/hm.md and docs/nccl.md say where the values come from.
+
+# HM paper
+- benchmarks: &hm [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
+  settings: {tasks: 10, model: mlp, width: 50, depth: 4, lr: 0.05, batch_size: 100}
+- benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+  settings: {tasks: 5}
+- benchmarks: [mnist-rota, cifar-rota]
+  settings: {max_angle: 180}
+- benchmarks: [mnist-bperm]
+  settings: {block: 4}
+- benchmarks: [cifar-bperm]
+  settings: {block: 8}
+
+# NCCL paper
+- benchmarks: [pmnist]
+  settings: {tasks: 20, samples: 1000, model: mlp, width: 256, depth: 2, lr: 0.03, batch_size: 10, steps: 4}
+  methods:
+    er: {lr: 0.1}
+    gem: {lr: 0.1}
+    agem: {lr: 0.1}
+    mir: {lr: 0.05}
+    derpp: {lr: 0.1}
+- benchmarks: &split [split-cifar, split-miniimagenet, split-core50]
+  settings:
+    {tasks: 20, model: resnet, width: 20, lr: 0.03, batch_size: 10, steps: 2,
+     outer_lr: 0.05, beta: 20, inner_steps: 1, embedding: 64}
+  methods:
+    er: {lr: 0.1}
+    gem: {lr: 0.1}
+    mer: {lr: 0.1}
+    mir: {lr: 0.1}
+    er-distill: {distill: 20}
+    derpp: {logit_weight: 0.1, label_weight: 0.5}
+    ctn: {lr: 0.01, distill: 20}
+    nccl: {lr: 0.01}
+- benchmarks: [split-miniimagenet]
+  settings: {tasks: 17}
+- benchmarks: [split-core50]
+  settings: {tasks: 10, model: pretrained, lr: 0.003, outer_lr: 0.03, replay: 32, beta: 2}
+  methods:
+    er-distill: {distill: 2}
+    ctn: {distill: 2}
+- benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+  methods:
+    multitask: {steps: 1}
+    offline: {steps: 1, epochs: 10}
+
+# The demo: less data, fewer tasks and smaller networks. Small batches keep enough steps to learn.
+- profile: demo
+  benchmarks: *hm
+  settings: {tasks: 4, batch_size: 16, meta_tasks: 3, meta_lr: 0.003, trace_every: 5}
+- profile: demo
+  benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+  settings: {tasks: 3, samples: 2000, test_samples: 500}
+- profile: demo
+  benchmarks: [pmnist]
+  settings: {tasks: 4, samples: 500, test_samples: 500, width: 100, steps: 2}
+  methods:
+    offline: {steps: 1, epochs: 3}
+- profile: demo
+  benchmarks: *split
+  settings:
+    {tasks: 2, samples: 200, model: resnet, width: 8, lr: 0.05, steps: 1,
+     memory: 20, replay: 10, candidates: 20, reference: 20}
+  methods:
+    offline: {epochs: 2}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -77,7 +78,7 @@ class Source:
         for first in range(0, len(starts), per_chunk):
             cuts = bounds[first : first + per_chunk + 1]
             chunk = self.take(order[cuts[0] : cuts[-1]])
-            for start, stop in zip(cuts, cuts[1:], strict=False):
+            for start, stop in pairwise(cuts):
                 yield chunk[start - cuts[0] : stop - cuts[0]]
 
 

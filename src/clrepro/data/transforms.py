@@ -20,7 +20,7 @@ class Transform:
 
 class Permutation(Transform):
     def __init__(self, order: Indices, device: torch.device) -> None:
-        self.order = torch.from_numpy(order).to(device)
+        self.order = torch.from_numpy(order).to(device, torch.int32)  # gathers faster than int64
         self.fingerprint = order.tobytes()
 
     def __call__(self, images: Tensor) -> Tensor:

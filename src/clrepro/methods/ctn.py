@@ -25,11 +25,13 @@ class CTN(ERDistill):
 
     class Settings(ERDistill.Settings):
         model: Literal["mlp", "resnet", "pretrained"] = "mlp"
-        memory: int = Field(50, ge=SLOTS_PER_SEMANTIC_SLOT, le=1_000_000)
-        batch_size: int = Field(10, ge=3, le=1_000_000)  # one is held out; BatchNorm needs two
+        memory: int = Field(default=50, ge=SLOTS_PER_SEMANTIC_SLOT, le=1_000_000)
+        batch_size: int = Field(
+            default=10, ge=3, le=1_000_000
+        )  # one is held out; BatchNorm needs two
         outer_lr: Weight = 0.1
         inner_steps: Count = 2  # of the `steps` updates, how many come between outer steps
-        embedding: int = Field(16, ge=1, le=4096)
+        embedding: int = Field(default=16, ge=1, le=4096)
 
     settings: Settings
     model: ControlledLearner

@@ -22,7 +22,7 @@ class Homeostatic(Penalised):
     """What Algorithms 1 and 2 share."""
 
     class Settings(Penalised.Settings):
-        meta_depth: int = Field(4, ge=1, le=32)  # reading H1
+        meta_depth: int = Field(default=4, ge=1, le=32)  # reading H1
         meta_loss: Literal["l1", "scalar"] = "l1"  # H4
         meta_optimiser: Literal["sgd", "adam"] = "sgd"  # H4
         meta_inputs: Literal["log", "raw"] = "log"  # H5
@@ -61,7 +61,7 @@ class HM(Homeostatic):
     title = "HM"
 
     class Settings(Homeostatic.Settings):
-        meta_tasks: int = Field(30, ge=2, le=MAX_TASKS)
+        meta_tasks: int = Field(default=30, ge=2, le=MAX_TASKS)
         meta_benchmark: str | None = None  # meta-train elsewhere than on the test family
         control: Literal["meta", "mean"] = "meta"  # H7: "mean" holds α at the mean of HM's own run
         trace_every: Count = 10  # steps between the values of α that the record keeps
@@ -102,7 +102,7 @@ class HM(Homeostatic):
 
 
 class MetaTraining(Homeostatic):
-    """Algorithm 1: on pairs of tasks, teach the meta-model to make ĝ resemble the joint gradient."""
+    """Algorithm 1: on pairs of tasks, teach the meta-model to make ĝ resemble g∪."""
 
     title = "HM meta-training"
 

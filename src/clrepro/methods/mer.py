@@ -19,7 +19,7 @@ class MER(ER):
     title = "MER"
 
     class Settings(ER.Settings):
-        gamma: float = Field(0.3, ge=0, le=1)
+        gamma: float = Field(default=0.3, ge=0, le=1)
 
     settings: Settings
 

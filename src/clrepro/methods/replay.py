@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Episodic(Method):
     class Settings(Method.Settings):
-        memory: int = Field(50, ge=0, le=1_000_000)  # samples per task
+        memory: int = Field(default=50, ge=0, le=1_000_000)  # samples per task
         keep: Literal["ring", "reservoir"] = "ring"  # reading N8
         current: Literal["incoming", "memory"] = "incoming"  # N7: where a step's batch comes from
 

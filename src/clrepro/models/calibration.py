@@ -6,6 +6,7 @@ wrapped learner, which needs no change to its network, and get the rest by the c
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -33,7 +34,7 @@ class CalibratedLearner(Learner):
         self.theta = plain.theta.clone()
         self.psi: list[Factor] = []
         self.lam: list[Factor] = []
-        index = {parameter: i for i, parameter in enumerate(self.flat.parameters)}
+        index: dict[Tensor, int] = {p: i for i, p in enumerate(self.flat.parameters)}
         for layer, norm in _calibrated_layers(self.network, layers):
             shape = layer.weight.shape
             per_kernel = shape[:2] if isinstance(layer, nn.Conv2d) else shape[:1]  # Eq. 1
@@ -53,26 +54,27 @@ class CalibratedLearner(Learner):
 
     def calibrated_weights(self) -> Tensor:
         """θ̃ = tile(ψ)⊙θ (Eqs. 1-2)."""
-        return self._scale(self.theta.clone(), self.psi, 0)
+        return self._scale(self.theta.clone(), self._tiles(lam=False))
 
     def logits(self, batch: Batch) -> Tensor:
-        return self._loaded().logits(batch)
+        return self._loaded(self._tiles()).logits(batch)
 
     def predict(self, batch: Batch) -> Tensor:
-        return self._loaded().predict(batch)
+        return self._loaded(self._tiles()).predict(batch)
 
     def accuracy(self, data: Samples) -> float:
-        return self._loaded().accuracy(data)
+        return self._loaded(self._tiles()).accuracy(data)
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
-        return self._calibrate(self._loaded().gradient(batch, extra))
+        tiles = self._tiles()
+        return self._scale(self._loaded(tiles).gradient(batch, extra), tiles)
 
     def gradients(self, batch: Batch, loss: Loss) -> tuple[Tensor, Tensor]:
         """The gradients of `loss` alone with respect to θ̃ (Eq. 6) and to λ."""
         without_cross_entropy = replace(batch, weight=batch.x.new_zeros(len(batch)))
-        g = self._loaded().gradient(without_cross_entropy, loss)
-        to_lambda = self._gather(self._scale(g * self.theta, self.psi, 0), self.lam)
-        return self._scale(g, self.lam, 1), to_lambda
+        g = self._loaded(self._tiles()).gradient(without_cross_entropy, loss)
+        to_lambda = self._gather(self._scale(g * self.theta, self._tiles(lam=False)), self.lam)
+        return self._scale(g, self._tiles(psi=False)), to_lambda
 
     def psi_gradient(self, to_calibrated: Tensor) -> Tensor:
         """From a gradient with respect to θ̃ to the one with respect to ψ."""
@@ -82,30 +84,37 @@ class CalibratedLearner(Learner):
         """The per-sample Fisher of θ̃, with labels drawn from the softmax of the stored logits."""
         assert memory.stored is not None
         noise = memory.stored.new_tensor(rng.gumbel(size=tuple(memory.stored.shape)))
-        fisher = self._loaded().fisher(Held(replace(memory, y=(memory.stored + noise).argmax(1))))
-        return self._scale(self._scale(fisher, self.lam, 1), self.lam, 1)
+        relabelled = Held(replace(memory, y=(memory.stored + noise).argmax(1)))
+        squares = {target: tile.square() for target, tile in self._tiles(psi=False).items()}
+        return self._scale(self._loaded(self._tiles()).fisher(relabelled), squares)
 
-    def _loaded(self) -> Learner:
-        self._calibrate(self.plain.theta.copy_(self.theta))
+    def _tiles(self, psi: bool = True, lam: bool = True) -> dict[int, Tensor]:
+        """For each calibrated parameter, ψ·(1 + λ) (Eq. 4), shaped to broadcast over it."""
+        tiles: dict[int, Tensor] = {}
+        for wanted, factors, offset in ((psi, self.psi, 0), (lam, self.lam, 1)):
+            for factor in factors if wanted else []:
+                scale = factor.values.data + offset
+                for target in factor.targets:
+                    spare = self.flat.parameters[target].ndim - scale.ndim
+                    tile = scale.view(scale.shape + (1,) * spare)
+                    tiles[target] = tiles[target] * tile if target in tiles else tile
+        return tiles
+
+    def _loaded(self, tiles: dict[int, Tensor]) -> Learner:
+        self._scale(self.plain.theta.copy_(self.theta), tiles)
         return self.plain
 
-    def _calibrate(self, vector: Tensor) -> Tensor:
-        return self._scale(self._scale(vector, self.psi, 0), self.lam, 1)  # Eq. 4
-
-    def _scale(self, vector: Tensor, factors: list[Factor], offset: float) -> Tensor:
-        """Multiply in place by tile(offset + calibrator)."""
+    def _scale(self, vector: Tensor, tiles: dict[int, Tensor]) -> Tensor:
         views = self.flat.views(vector)
-        for factor in factors:
-            scale = factor.values.data + offset
-            for view in (views[target] for target in factor.targets):
-                view.mul_(scale.view(scale.shape + (1,) * (view.ndim - scale.ndim)))
+        for target, tile in tiles.items():
+            views[target].mul_(tile)
         return vector
 
     def _gather(self, vector: Tensor, factors: list[Factor]) -> Tensor:
         """Sum over the entries that each calibrator is tiled across."""
         views = self.flat.views(vector)
         sums = [
-            torch.stack([views[t].reshape(*f.values.shape, -1).sum(-1) for t in f.targets]).sum(0)
+            reduce(torch.add, (views[t].reshape(*f.values.shape, -1).sum(-1) for t in f.targets))
             for f in factors
         ]
         return torch.cat([values.flatten() for values in sums])

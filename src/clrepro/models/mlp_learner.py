@@ -47,27 +47,37 @@ class MLPLearner(Learner):
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """A sample's gradient is δaᵀ, so the squares of all of them sum to (δ²)ᵀ(a²)."""
         self.scratch.zero_()
-        for batch in data.batches(batch_size or CHUNK):
-            *inputs, logits = self._forward(batch.x, self.transposed)
-            layers = self._backward(self._errors(logits, batch.y), inputs)
+        for inputs, logits, y in self._sweep(data, batch_size or CHUNK):
+            layers = self._backward(self._errors(logits, y), inputs)
             for (weight, bias), (d, a) in zip(self.scratch_layers, layers, strict=True):
                 squares = d * d
                 weight.addmm_(squares.T, a * a)
                 bias.add_(squares.sum(0))
+        if permutation := _permutation_of(data):  # the sweep saw raw pixels
+            first = self.scratch_layers[-1][0]
+            first.copy_(permutation(first) / 255**2)
         self.count(len(data))
         return self.scratch / len(data)
 
     def accuracy(self, data: Samples) -> float:
-        if not isinstance(data.transform, Permutation):
-            return super().accuracy(data)
-        # Permute and scale the first layer's weights instead of every test image.
-        first = data.transform.inverse(self.weights[0]).div_(255)
-        weights = [first.T.contiguous(), *self.transposed[1:]]
-        logits = [
-            self._forward(data.images.index_select(0, rows).float(), weights)[-1]
-            for rows in data.rows.split(CHUNK)
-        ]
-        return int((torch.cat(logits).argmax(1) == data.labels).sum()) / len(data)
+        hits = [logits.argmax(1) == y for _, logits, y in self._sweep(data, CHUNK)]
+        return int(torch.cat(hits).sum()) / len(data)
+
+    def _sweep(self, data: Source, size: int) -> Iterator[tuple[list[Tensor], Tensor, Tensor]]:
+        """Layer inputs, logits and labels, a chunk at a time.
+
+        On a permuted task, permute and scale the first layer's weights instead of every image.
+        """
+        weights = self.transposed
+        chunks = ((batch.x, batch.y) for batch in data.batches(size))
+        if permutation := _permutation_of(data):
+            assert isinstance(data, Samples)
+            weights = [permutation.inverse(self.weights[0]).div_(255).T, *weights[1:]]
+            pieces = zip(data.rows.split(size), data.labels.split(size), strict=True)
+            chunks = ((data.images.index_select(0, rows).float(), y) for rows, y in pieces)
+        for x, y in chunks:
+            *inputs, logits = self._forward(x, weights)
+            yield inputs, logits, y
 
     def _forward(self, x: Tensor, transposed: list[Tensor]) -> list[Tensor]:
         """Each layer's input, then the logits."""
@@ -86,3 +96,8 @@ class MLPLearner(Learner):
             yield delta, a
             delta = (delta @ weight).mul_(a.sign())
         yield delta, inputs[0]
+
+
+def _permutation_of(data: Source) -> Permutation | None:
+    transform = data.transform if isinstance(data, Samples) else None
+    return transform if isinstance(transform, Permutation) else None

@@ -1,12 +1,17 @@
 """Choosing a torch device, and the switches that make its arithmetic repeatable."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from clrepro.errors import UserError
 from clrepro.runs.provenance import processor
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def pick_device(setting: str, slot: int = 0) -> torch.device:
@@ -31,6 +36,7 @@ def hardware(device: torch.device) -> str:
 @contextmanager
 def repeatable() -> Iterator[None]:
     """One thread, since the thread count changes the order of sums; and no cuDNN autotuning."""
+    _keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # squared gradients underflow, and denormals are slow
@@ -40,3 +46,12 @@ def repeatable() -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands each freed megabyte back to the system. Faulting it in again halves our speed."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**28)

@@ -55,23 +55,34 @@ def _cells(params: Params, name: str) -> list[Cell]:
     if repeated := {label for label, *_ in labels if sum(label == x[0] for x in labels) > 1}:
         raise UserError(f"methods lists {min(repeated)} twice. Remove one.")
     methods = [method for _, method, _ in labels]
-    seeds = experiment.demo.seeds if demo else experiment.seeds
-    seeds = min(seeds, params.seeds or seeds)
     everywhere = _spelt(params.settings, list(NAMES))
     found = []
     for given, own in experiment.benchmarks.items():
         benchmark = choose("benchmark", given, BENCHMARKS)
+        seeds = _seeds(experiment.demo.seeds if demo else experiment.seeds, benchmark)
+        seeds = min(seeds, params.seeds or seeds)
         settings = experiment.settings | own | (experiment.demo.settings if demo else {})
         settings = _spelt(settings, methods) | _for_benchmark(everywhere, benchmark)
         for label, method, variant in labels:
             overrides = applicable(method, settings) | variant
             swept = {key: value for key, value in overrides.items() if isinstance(value, list)}
+            if empty := [key for key, values in swept.items() if not values]:
+                raise UserError(f"{empty[0]} is an empty list. Give it a value.")
             for values in product(*swept.values()):
                 sweep = dict(zip(swept, values, strict=True))
                 cell = Cell(benchmark, label, sweep, overrides | sweep, seeds)
                 datasets = {run.dataset for run in cell.spec(params.profile, []).chain()}
                 found.append(replace(cell, seeds=0) if datasets & set(params.skip) else cell)
     return found
+
+
+def _seeds(given: int | dict[str, int], benchmark: str) -> int:
+    if isinstance(given, int):
+        return given
+    counts = {choose("benchmark", name, BENCHMARKS): count for name, count in given.items()}
+    if benchmark not in counts:
+        raise UserError(f"seeds has no number for {benchmark}. Add one.")
+    return counts[benchmark]
 
 
 def _spelt(settings: Overrides, methods: list[str]) -> dict[str, Any]:

@@ -15,20 +15,22 @@ Weight = Annotated[float, Field(ge=0)]
 
 class CommonSettings(Strict):
     # The stream
-    tasks: int = Field(10, ge=1, le=MAX_TASKS)
+    tasks: int = Field(default=10, ge=1, le=MAX_TASKS)
     samples: Count | None = None  # training samples per task; None takes all
     test_samples: Count | None = None
     stream: Literal["test", "tuning", "meta"] = "test"
     block: Count | None = None  # BPERM's block side, in pixels
-    max_angle: int | None = Field(None, ge=2, le=359)  # ROTA; reading H8
+    max_angle: int | None = Field(default=None, ge=2, le=359)  # ROTA; reading H8
     plain_first: bool = False  # leave the first task untransformed, as in HM's Fig. 3
     evaluate: Literal["seen", "all", "final"] = "seen"
     # The network
     model: Literal["mlp", "cnn", "resnet", "pretrained"] = "mlp"
-    width: int = Field(50, ge=1, le=4096)  # hidden units, or a ResNet's first-stage channels
-    depth: int = Field(4, ge=1, le=32)  # the MLP's hidden layers; reading H1
+    width: int = Field(
+        default=50, ge=1, le=4096
+    )  # hidden units, or a ResNet's first-stage channels
+    depth: int = Field(default=4, ge=1, le=32)  # the MLP's hidden layers; reading H1
     # SGD
     lr: Rate = 0.05
     batch_size: Count = 100
-    epochs: int = Field(1, ge=1, le=1000)
-    steps: int = Field(1, ge=1, le=1000)  # updates per incoming batch
+    epochs: int = Field(default=1, ge=1, le=1000)
+    steps: int = Field(default=1, ge=1, le=1000)  # updates per incoming batch

@@ -1,9 +1,9 @@
 """The shape of params.yaml."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from clrepro.data.catalog import REAL
 from clrepro.errors import UserError, choose
@@ -20,17 +20,17 @@ Seeds = Annotated[int, Field(ge=1, le=MAX_SEEDS)]
 class Slurm(Strict):
     partition: str | None = None
     account: str | None = None
-    minutes: int = Field(240, ge=1)
-    gpus: int = Field(0, ge=0, le=1)  # per run
-    memory_gb: float = Field(8, gt=0)
-    parallel: int = Field(256, ge=1)
+    minutes: int = Field(default=240, ge=1)
+    gpus: int = Field(default=0, ge=0, le=1)  # per run
+    memory_gb: float = Field(default=8, gt=0)
+    parallel: int = Field(default=256, ge=1)
 
 
 class Execution(Strict):
     """Where runs execute. None of this changes a run's key."""
 
     executor: Literal["local", "slurm"] = "local"
-    jobs: int | None = Field(None, ge=1, le=1024)  # None uses every core
+    jobs: int | None = Field(default=None, ge=1, le=1024)  # None uses every core
     device: str = "auto"
     slurm: Slurm = Slurm()
 
@@ -38,14 +38,14 @@ class Execution(Strict):
 class Reduction(Strict):
     """What an experiment changes in the demo."""
 
-    seeds: Seeds = 2
+    seeds: Seeds | dict[str, Seeds] = 2
     settings: Overrides = Field(default_factory=dict)
 
 
 class Experiment(Strict):
     benchmarks: dict[str, Overrides]  # a plain list stands for benchmarks with no settings
     methods: list[str] = Field(default_factory=list)  # "method" or "method/variant"
-    seeds: Seeds = 10
+    seeds: Seeds | dict[str, Seeds] = 10  # one number, or one for each benchmark
     settings: Overrides = Field(default_factory=dict)  # a list of values is swept
     demo: Reduction = Reduction()
 
@@ -68,7 +68,7 @@ class Search(Strict):
 
 
 class Params(Strict):
-    format: int = Field(1, ge=1, le=1)
+    format: int = Field(default=1, ge=1, le=1)
     profile: str = "demo"
     seeds: Seeds | None = None
     skip: list[str] = Field(default_factory=list)
@@ -101,6 +101,11 @@ class Params(Strict):
     @classmethod
     def _left_empty(cls, given: Any) -> Any:
         return {} if given is None else given
+
+    @model_validator(mode="after")
+    def _known_searches(self) -> Self:
+        self.retune[:] = [choose("search under retune", name, self.tuning) for name in self.retune]
+        return self
 
 
 def read_params(path: Path, profile: str | None = None) -> Params:

@@ -9,6 +9,8 @@ from pydantic import model_validator as on_model
 
 from clrepro.errors import UserError, choose
 
+UNION_MEMBERS = ("constrained-", "dict[")
+
 
 class Strict(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, validate_default=True)
@@ -39,7 +41,8 @@ def validate(model: type[Model], given: Any, where: str) -> Model:
         return model.model_validate(given)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        path = ".".join(map(str, error["loc"]))
+        # pydantic puts the members of a union in the path, as "constrained-int" or "dict[...]".
+        path = ".".join(p for p in map(str, error["loc"]) if not p.startswith(UNION_MEMBERS))
         if error["type"] == "value_error":
             cause = str(error["ctx"]["error"])
         elif error["type"] == "missing":

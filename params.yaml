@@ -1,0 +1,123 @@
+# Every experiment's settings. docs/reference.md explains each key.
+format: 1
+
+profile: demo  # demo: minutes, no download. paper: the real data at the papers' scale.
+seeds: null    # a cap on each experiment's number of seeds, such as 3
+skip: []       # datasets to leave out, such as [miniimagenet, core50]
+retune: []     # searches under `tuning` to run again, in place of the choices in results/
+settings: {}   # changes to every run that has the setting, such as {lr: 0.01}
+
+execution:
+  executor: local  # or slurm
+  jobs: null       # local worker processes; null uses every core
+  device: auto     # or any torch device, such as cpu or cuda:1
+  slurm: {partition: null, account: null, minutes: 240, gpus: 0, memory_gb: 8, parallel: 256}
+
+# Each experiment has a notebook of the same name. A list of values under `settings` is swept.
+experiments:
+  hm_table1_datasets:
+    benchmarks: [mnist-perm, cifar-perm]
+
+  hm_fig3_bperm:
+    benchmarks:
+      mnist-bperm: {block: [1, 2, 4, 7, 14]}
+      cifar-bperm: {block: [1, 2, 4, 8, 16]}
+    methods: [single]
+    seeds: 10
+    settings: {tasks: 2, plain_first: true, model: [mlp, cnn]}
+    demo: {seeds: 2, settings: {samples: 1200, test_samples: 300}}
+
+  hm_fig4_mnist:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    methods: &hm_methods [single, ewc, oewc, imm, imm/mode, hm, hm/literal, multitask, independent]
+    seeds: 10
+
+  hm_fig5_forty_tasks:
+    benchmarks: [mnist-perm]
+    methods: &hm_sequential [single, ewc, oewc, imm, imm/mode, hm, hm/literal]
+    seeds: 10
+    settings: {tasks: 40, meta_tasks: 50}
+    demo: {settings: {tasks: 10, meta_tasks: 3, samples: 2400}}
+
+  hm_fig6_cifar:
+    benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+    methods: *hm_methods
+    seeds: 4
+
+  hm_fig7_ior:
+    benchmarks: [mnist-perm, cifar-perm]
+    methods: *hm_sequential
+    seeds: {mnist-perm: 10, cifar-perm: 4}
+
+  nccl_table1_parameters:
+    benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+
+  nccl_table2_benchmarks:
+    benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+    methods: [gem, agem, mer, mir, ctn, nccl, independent, offline, er, er-distill, derpp, nccl/frozen]
+    seeds: 10
+    demo: {seeds: {pmnist: 2, split-cifar: 2, split-miniimagenet: 1, split-core50: 1}}
+
+  nccl_fig2_memory:
+    benchmarks: [split-cifar, split-miniimagenet, pmnist]
+    methods: [nccl, ctn, mir, gem, offline]
+    seeds: 10
+    settings: {memory: [50, 100, 150, 200, 250]}
+    demo: {seeds: {pmnist: 2, split-cifar: 1, split-miniimagenet: 1}, settings: {memory: [20, 50]}}
+
+  nccl_table3_ccll:
+    benchmarks: [split-cifar, split-miniimagenet]
+    methods: [ccll, ccll/trained, nccl]
+    seeds: 10
+    demo: {seeds: {split-cifar: 2, split-miniimagenet: 1}}
+
+# A variant is a method with some settings changed.
+variants:
+  imm/mode: {merge: mode}
+  hm/literal: {meta_base: literal}
+  ccll/trained: {base: trained}
+  nccl/frozen: {outer_lr: 0}
+
+# Searches on tuning streams. Methods of one search get the same number of configurations.
+tuning:
+  hm_mnist:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    axes: &hm_axes {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    configurations: 5
+    most_configurations: 7
+  hm_forty_tasks:
+    benchmarks: [mnist-perm]
+    tasks: 40
+    settings: {meta_tasks: 50}
+    axes: *hm_axes
+    configurations: 5
+    most_configurations: 7
+  hm_cifar:
+    benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+    axes: *hm_axes
+    configurations: 5
+    most_configurations: 7
+  pmnist:
+    benchmarks: [pmnist]
+    axes:
+      gem: [lr, margin]
+      agem: [lr]
+      mer: [lr, gamma]
+      mir: [lr]
+      ctn: [lr, outer_lr, distill]
+      nccl: [lr, outer_lr, beta]
+      independent: [lr]
+      offline: [lr]
+      er: [lr]
+      er-distill: [lr, distill]
+      derpp: [lr, logit_weight]
+    configurations: 8
+    most_configurations: 12
+  split_cifar:
+    benchmarks: [split-cifar]
+    settings: {tasks: 3}
+    axes:
+      {gem: [lr], agem: [lr], mer: [lr], mir: [lr], ctn: [lr], nccl: [lr], ccll: [lr],
+       ccll/trained: [lr], independent: [lr], offline: [lr], er: [lr], er-distill: [lr], derpp: [lr]}
+    configurations: 3
+    most_configurations: 4

@@ -49,6 +49,21 @@ experiments:
     methods: *hm_sequential
     seeds: {mnist-perm: 10, cifar-perm: 4}
 
+  hm_constant_alpha:
+    benchmarks: [mnist-perm]
+    methods: [hm, hm/mean-alpha, oewc, oewc/alpha-1, oewc/sweep]
+    seeds: 10
+
+  hm_transfer:
+    benchmarks: [mnist-bperm, cifar-bperm]
+    methods: [single, oewc, hm/from-mnist, hm/from-cifar]
+    seeds: 5
+
+  hm_readings:
+    benchmarks: [mnist-perm]
+    methods: [hm, hm/two-layers, oewc/two-layers, hm/batch-fisher, hm/scalar-target, hm/adam, hm/literal, oewc]
+    seeds: 5
+
   nccl_table1_parameters:
     benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
 
@@ -71,12 +86,48 @@ experiments:
     seeds: 10
     demo: {seeds: {split-cifar: 2, split-miniimagenet: 1}}
 
+  nccl_ablation:
+    benchmarks: [pmnist]
+    methods:
+      [nccl, nccl/no-weight-calibration, nccl/no-feature-calibration, nccl/no-term-a, nccl/no-term-b,
+       nccl/frozen, nccl/inner-distillation, er, er/memory-batch, er-distill, er-distill/memory-batch]
+    seeds: 5
+
+  nccl_readings:
+    benchmarks: [pmnist]
+    methods:
+      [nccl, nccl/frozen, nccl/task-fisher, nccl/no-term-a, nccl/identity, nccl/identity-frozen,
+       nccl/incoming, nccl/incoming-frozen]
+    seeds: 5
+
 # A variant is a method with some settings changed.
 variants:
   imm/mode: {merge: mode}
   hm/literal: {meta_base: literal}
+  hm/mean-alpha: {control: mean}
+  hm/from-mnist: {meta_benchmark: mnist-bperm}
+  hm/from-cifar: {meta_benchmark: cifar-bperm}
+  hm/two-layers: {depth: 2, meta_depth: 2}
+  hm/batch-fisher: {fisher: batch}
+  hm/scalar-target: {meta_loss: scalar}
+  hm/adam: {meta_optimiser: adam}
+  oewc/two-layers: {depth: 2}
+  oewc/alpha-1: {alpha: 1}
+  oewc/sweep: {alpha: [0.1, 0.3, 1, 3, 10, 30, 100]}
   ccll/trained: {base: trained}
   nccl/frozen: {outer_lr: 0}
+  nccl/no-weight-calibration: {calibrate: features}
+  nccl/no-feature-calibration: {calibrate: weights}
+  nccl/no-term-a: {importance: none}
+  nccl/no-term-b: {beta: 0}
+  nccl/inner-distillation: {distill: 10}
+  nccl/task-fisher: {importance: task}
+  nccl/identity: {initial_lambda: 0}
+  nccl/identity-frozen: {initial_lambda: 0, outer_lr: 0}
+  nccl/incoming: {current: incoming}
+  nccl/incoming-frozen: {current: incoming, outer_lr: 0}
+  er/memory-batch: {current: memory}
+  er-distill/memory-batch: {current: memory}
 
 # Searches on tuning streams. Methods of one search get the same number of configurations.
 tuning:

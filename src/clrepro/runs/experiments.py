@@ -1,6 +1,6 @@
 """From an experiment in params.yaml to its cells: one method at one setting, over seeds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -11,6 +11,12 @@ from clrepro.runs.spec import RunSpec, applicable, resolve
 from clrepro.runs.tuned import Tuning, tuned_settings
 from clrepro.settings.params import Overrides, Params
 
+# Where a paper's experiment departs from its benchmark's protocol. Any other change is labelled.
+PAPERS_OWN = {
+    "hm_fig3_bperm": {"tasks": 2, "plain_first": True},
+    "hm_fig5_forty_tasks": {"tasks": 40, "meta_tasks": 50},
+}
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -19,6 +25,7 @@ class Cell:
     sweep: Overrides  # the swept settings, at this cell's values
     overrides: Overrides
     seeds: int  # 0 where the dataset is skipped
+    departures: Overrides  # from the papers' protocol
 
     @property
     def method(self) -> str:
@@ -70,10 +77,19 @@ def _cells(params: Params, name: str) -> list[Cell]:
                 raise UserError(f"{empty[0]} is an empty list. Give it a value.")
             for values in product(*swept.values()):
                 sweep = dict(zip(swept, values, strict=True))
-                cell = Cell(benchmark, label, sweep, overrides | sweep, seeds)
-                datasets = {run.dataset for run in cell.spec(params.profile, []).chain()}
-                found.append(replace(cell, seeds=0) if datasets & set(params.skip) else cell)
+                spec = resolve(benchmark, method, params.profile, overrides | sweep)
+                skipped = any(run.dataset in params.skip for run in spec.chain())
+                departures = _departures(name, spec, variant | sweep)
+                count = 0 if skipped else seeds
+                found.append(Cell(benchmark, label, sweep, overrides | sweep, count, departures))
     return found
+
+
+def _departures(experiment: str, spec: RunSpec, named: Overrides) -> Overrides:
+    """`named` holds the settings that a cell's label and sweep already show."""
+    own = applicable(spec.method, PAPERS_OWN.get(experiment, {}))
+    protocol = resolve(spec.benchmark, spec.method, spec.profile, own | named).settings
+    return {key: value for key, value in spec.settings.items() if value != protocol[key]}
 
 
 def _seeds(given: int | dict[str, int], benchmark: str) -> int:

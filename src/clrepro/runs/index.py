@@ -28,4 +28,4 @@ def run_name(spec: RunSpec) -> str:
 def cell_entry(cell: Cell, spec: RunSpec, files: list[str]) -> dict[str, Any]:
     """`files` are relative to the folder that holds experiments/."""
     place = {"benchmark": cell.benchmark, "label": cell.label, "sweep": cell.sweep}
-    return place | {"settings": spec.settings, "runs": files}
+    return place | {"settings": spec.settings, "departures": cell.departures, "runs": files}

@@ -46,3 +46,6 @@ class Plan:
             name: [spec for cell in group for spec in cell.runs(profile, tunings)]
             for name, group in self.cells.items()
         }
+
+    def all_runs(self) -> list[RunSpec]:
+        return list(dict.fromkeys(spec for specs in self.runs().values() for spec in specs))

@@ -1,5 +1,6 @@
 """The shape of params.yaml."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -101,6 +102,16 @@ class Params(Strict):
     @classmethod
     def _left_empty(cls, given: Any) -> Any:
         return {} if given is None else given
+
+    @field_validator("variants")
+    @classmethod
+    def _usable_in_file_names(cls, given: dict[str, Overrides]) -> dict[str, Overrides]:
+        for label in given:
+            if not re.fullmatch(r"[\w-]+/[\w.-]+", label):
+                raise UserError(
+                    f"name '{label}' as method/variant, in letters, digits and hyphens."
+                )
+        return given
 
     @model_validator(mode="after")
     def _known_searches(self) -> Self:

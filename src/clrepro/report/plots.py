@@ -1,0 +1,143 @@
+"""Drawing that several notebooks share. Each function returns the numbers that it drew."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from clrepro.report import stats
+from clrepro.report.measures import MEASURES
+from clrepro.report.results import Cell
+from clrepro.report.style import GREY, look
+
+
+def dots(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
+    """A row a cell: each seed as a tick, and the mean with its 95% interval."""
+    rows = []
+    for y, cell in enumerate(cells):
+        style, values = look(cell.label), list(cell.values(metric).values())
+        interval = stats.mean_interval(cell.sample(metric))
+        ax.plot(values, [y + 0.3] * len(values), "|", color=style["color"], alpha=0.6, ms=3)
+        if len(values) >= stats.FEWEST_RUNS:
+            ax.plot([interval.low, interval.high], [y, y], color=style["color"])
+        ax.plot(interval.estimate, y, **style | {"linestyle": ""})
+        if not values or cell.diverged:
+            note = f"{cell.diverged} diverged" if values else cell.absence()
+            place = {"transform": ax.get_yaxis_transform(), "va": "center"}
+            ax.text(0.03, y - 0.3 * bool(values), note, color=GREY, fontsize="x-small", **place)
+        rows.append(_place(cell) | {"metric": metric, "n": len(values)} | _numbers(interval))
+    label_rows(ax, cells)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    if not any(cell.values(metric) for cell in cells):
+        ax.set_xticks([])
+    arrow = "↑" if MEASURES[metric].sign > 0 else "↓"
+    ax.set_xlabel(f"{MEASURES[metric].title} (%) {arrow}")
+    return pd.DataFrame(rows)
+
+
+def counts(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
+    """A bar a cell, for numbers that no seed changes."""
+    values = [cell.sample(metric).mean for cell in cells]
+    thousands = np.nan_to_num(values) / 1000
+    bars = ax.barh(range(len(cells)), thousands, 0.6, color=[look(c.label)["color"] for c in cells])
+    texts = [
+        c.absence() if np.isnan(v) else f"{v:,.0f}" for c, v in zip(cells, values, strict=True)
+    ]
+    ax.bar_label(bars, texts, padding=2, fontsize="x-small")
+    ax.set_xlim(0, 1.7 * max(thousands, default=0) or 1)
+    ax.set_xlabel(f"{MEASURES[metric].title.split()[0]} (thousands)")
+    label_rows(ax, cells)
+    return pd.DataFrame(
+        _place(c) | {"metric": metric, "mean": c.sample(metric).mean} for c in cells
+    )
+
+
+def label_rows(ax: Axes, cells: Sequence[Cell]) -> None:
+    ax.set_yticks(range(len(cells)), [cell.title for cell in cells])
+    ax.set_ylim(max(1, len(cells)) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+
+
+def band(ax: Axes, cell: Cell, x: ArrayLike, by_seed: ArrayLike, **style: Any) -> pd.DataFrame:
+    """A cell's mean curve over seeds, shaded ±1 SD. `by_seed` has a row a seed."""
+    if not cell.finished:
+        ax.plot([], [], label=f"{cell.title}: {cell.absence()}", **look(cell.label) | style)
+        return pd.DataFrame()
+    curves = pd.DataFrame(by_seed)
+    numbers = pd.DataFrame({"x": x, "n": curves.count(), "mean": curves.mean(), "sd": curves.std()})
+    name = cell.title + (f", {cell.diverged} diverged" if cell.diverged else "")
+    _shade(ax, numbers, look(cell.label) | {"label": name} | style)
+    return _with_place(numbers, _place(cell))
+
+
+def sweep(ax: Axes, cells: Sequence[Cell], setting: str, metric: str, **style: Any) -> pd.DataFrame:
+    """One method's mean against a swept setting, shaded ±1 SD. Divergences are written in."""
+    if not cells:
+        return pd.DataFrame()
+    numbers = pd.DataFrame(
+        {"x": cell.settings[setting], **vars(cell.sample(metric)), "diverged": cell.diverged}
+        for cell in cells
+    )
+    style = look(cells[0].label) | {"label": cells[0].title} | style
+    _shade(ax, numbers, style)
+    for cell in (cell for cell in cells if cell.diverged):
+        place = {"transform": ax.get_xaxis_transform(), "rotation": 90, "ha": "center"}
+        note = f"{cell.diverged} of {len(cell.records)} diverged"
+        ax.text(cell.settings[setting], 0.02, note, color=style["color"], size="x-small", **place)
+    return _with_place(numbers, _place(cells[0]) | {"setting": setting, "metric": metric})
+
+
+def level(ax: Axes, cell: Cell, metric: str, **style: Any) -> pd.DataFrame:
+    """A cell's mean as a horizontal line, shaded ±1 SD."""
+    sample, colour = cell.sample(metric), look(cell.label)["color"]
+    if sample.n:
+        name = cell.title + (f", {cell.diverged} diverged" if cell.diverged else "")
+        ax.axhline(sample.mean, **{"color": colour, "linestyle": ":", "label": name} | style)
+    if sample.n > 1:
+        ax.axhspan(sample.mean - sample.sd, sample.mean + sample.sd, color=colour, alpha=0.1, lw=0)
+    return pd.DataFrame([_place(cell) | {"metric": metric} | vars(sample)])
+
+
+def mark_if_empty(ax: Axes, cells: Sequence[Cell]) -> None:
+    if not any(cell.finished for cell in cells):
+        note = "diverged" if any(cell.records for cell in cells) else "not run"
+        ax.text(0.5, 0.5, note, transform=ax.transAxes, ha="center", va="center", color=GREY)
+        ax.tick_params(which="both", left=False, labelleft=False)
+        ax.grid(False)
+
+
+def legend(figure: Figure, columns: int = 4) -> None:
+    """One legend above all panels. A method that some panel draws is not listed as absent."""
+    entries = {}
+    for ax in figure.axes:
+        handles, names = ax.get_legend_handles_labels()
+        entries |= dict(zip(names, handles, strict=True))
+    shown = {name: line for name, line in entries.items() if not name.endswith(": not run")}
+    if shown:
+        narrow = figure.get_figwidth() < 5
+        figure.legend(
+            shown.values(), shown, loc="outside upper center", ncols=2 if narrow else columns
+        )
+
+
+def _shade(ax: Axes, numbers: pd.DataFrame, style: dict[str, Any]) -> None:
+    x, mean, sd = numbers["x"], numbers["mean"], numbers["sd"]
+    ax.plot(x, mean, **{"markevery": max(1, len(x) // 8)} | style)
+    ax.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.13, linewidth=0)
+
+
+def _place(cell: Cell) -> dict[str, Any]:
+    return {"benchmark": cell.benchmark, "method": cell.label}
+
+
+def _with_place(numbers: pd.DataFrame, place: dict[str, Any]) -> pd.DataFrame:
+    return numbers.assign(**place)[[*place, *numbers.columns]]
+
+
+def _numbers(interval: stats.Interval) -> dict[str, float]:
+    return {"mean": interval.estimate, "ci_low": interval.low, "ci_high": interval.high}

@@ -1,0 +1,147 @@
+"""An experiment's records, cell by cell, from build/<profile>/ or results/."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.errors import UserError
+from clrepro.methods import method_class
+from clrepro.report.measures import MEASURES
+from clrepro.report.stats import Sample
+from clrepro.runs import index
+from clrepro.runs.record import Record, read_record, read_versioned
+
+VARIANT_TITLES = {
+    "imm": "IMM (mean)",
+    "ccll": "CCLL (frozen base)",
+    "ccll/trained": "CCLL (trained base)",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    benchmark: str
+    label: str
+    sweep: dict[str, Any]
+    settings: dict[str, Any]
+    departures: dict[str, Any]
+    files: list[str]
+    records: list[Record]
+
+    @property
+    def method(self) -> str:
+        return self.label.partition("/")[0]
+
+    @property
+    def title(self) -> str:
+        return title_of(self.label)
+
+    @property
+    def variant(self) -> str:
+        swept = (f"{key}={value}" for key, value in self.sweep.items())
+        return " ".join([self.label.partition("/")[2], *swept]).strip()
+
+    @property
+    def finished(self) -> list[Record]:
+        return [record for record in self.records if record["status"] == "ok"]
+
+    @property
+    def diverged(self) -> int:
+        return len(self.records) - len(self.finished)
+
+    def values(self, metric: str) -> dict[int, float]:
+        """By seed, in percent. Diverged runs have none."""
+        measure = MEASURES[metric]
+        found = {record["seed"]: measure.of(record) for record in self.finished}
+        scale = 100 if measure.percent else 1
+        return {seed: scale * value for seed, value in found.items() if value is not None}
+
+    def sample(self, metric: str) -> Sample:
+        return Sample.of(list(self.values(metric).values()))
+
+    def matrices(self) -> NDArray[np.float64]:
+        """Accuracy in percent by seed, row and task; NaN where a task was not evaluated."""
+        rows = max((len(record["accuracy"]) for record in self.finished), default=0)
+        stacked = np.full((len(self.finished), rows, self.settings["tasks"]), np.nan)
+        for matrix, record in zip(stacked, self.finished, strict=True):
+            for target, row in zip(matrix, record["accuracy"], strict=True):
+                target[: len(row)] = row
+        return 100 * stacked
+
+    def absence(self) -> str:
+        """Why a metric has no value here."""
+        return "not run" if not self.records else "n/a" if self.finished else "diverged"
+
+    def count(self) -> str:
+        return f"{len(self.finished)}" + (f" + {self.diverged} diverged" if self.diverged else "")
+
+    def text(self, metric: str) -> str:
+        sample = self.sample(metric)
+        if not sample.n:
+            return self.absence()
+        return f"{sample.mean:.2f}" + (f" ± {sample.sd:.2f}" if sample.n > 1 else "")
+
+
+@dataclass(frozen=True)
+class Results:
+    experiment: str
+    profile: str
+    benchmarks: list[str]
+    cells: list[Cell]
+    datasets: dict[str, dict[str, Any]]
+    parameters: dict[str, dict[str, int]]
+
+    @classmethod
+    def load(cls, root: Path, experiment: str) -> "Results":
+        file = index.index_file(root, experiment)
+        if not file.exists():
+            remedy = (
+                "clrepro publish" if root.name == "results" else f"make repro PROFILE={root.name}"
+            )
+            raise UserError(f"{file} does not exist. Make it with `{remedy}`.")
+        content = read_versioned(file, index.FORMAT)
+        cells = [
+            Cell(
+                *(cell[key] for key in ("benchmark", "label", "sweep", "settings", "departures")),
+                files=cell["runs"],
+                records=[read_record(root / run) for run in cell["runs"]],
+            )
+            for cell in content["cells"]
+        ]
+        facts = content["datasets"], content.get("parameters", {})
+        return cls(experiment, content["profile"], content["benchmarks"], cells, *facts)
+
+    def select(self, benchmark: str, label: str | None = None, **sweep: Any) -> list[Cell]:
+        """Cells that agree with the given values of whichever settings they sweep."""
+        return [
+            cell
+            for cell in self.cells
+            if cell.benchmark == benchmark
+            and label in (None, cell.label)
+            and all(str(cell.sweep.get(key, value)) == str(value) for key, value in sweep.items())
+        ]
+
+    def title(self, benchmark: str) -> str:
+        """Says so where the data stand in for the real ones."""
+        stand_in = self.profile == "demo" and BENCHMARKS[benchmark].dataset != "mnist"
+        return BENCHMARKS[benchmark].title + (" stand-in" if stand_in else "")
+
+    @property
+    def caveat(self) -> str:
+        """Why these results are no replication; empty if they are one."""
+        if self.profile == "demo":
+            return (
+                "DEMO: reduced runs on 5,000 digits and stand-ins made of them. Not a replication."
+            )
+        changes = {f"{k}={v}" for cell in self.cells for k, v in cell.departures.items()}
+        return f"OFF PROTOCOL: {', '.join(sorted(changes))}. Not a replication." if changes else ""
+
+
+def title_of(label: str) -> str:
+    method, _, variant = label.partition("/")
+    plain = method_class(method).title + (f" ({variant.replace('-', ' ')})" if variant else "")
+    return VARIANT_TITLES.get(label, plain)

@@ -134,19 +134,19 @@ tuning:
   hm_mnist:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
     axes: &hm_axes {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
-    configurations: 5
+    configurations: 4
     most_configurations: 7
   hm_forty_tasks:
     benchmarks: [mnist-perm]
     tasks: 40
     settings: {meta_tasks: 50}
     axes: *hm_axes
-    configurations: 5
+    configurations: 4
     most_configurations: 7
   hm_cifar:
     benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
     axes: *hm_axes
-    configurations: 5
+    configurations: 4
     most_configurations: 7
   pmnist:
     benchmarks: [pmnist]
@@ -162,9 +162,9 @@ tuning:
       er: [lr]
       er-distill: [lr, distill]
       derpp: [lr, logit_weight]
-    configurations: 8
-    most_configurations: 12
-  split_cifar:
+    configurations: 4
+    most_configurations: 6
+  split_cifar: &split
     benchmarks: [split-cifar]
     settings: {tasks: 3}
     axes:
@@ -172,3 +172,5 @@ tuning:
        ccll/trained: [lr], independent: [lr], offline: [lr], er: [lr], er-distill: [lr], derpp: [lr]}
     configurations: 3
     most_configurations: 4
+  split_miniimagenet: {<<: *split, benchmarks: [split-miniimagenet]}
+  split_core50: {<<: *split, benchmarks: [split-core50]}

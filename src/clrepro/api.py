@@ -36,9 +36,13 @@ def run(
 
     `seeds` is one seed or several. With `jobs`, that many worker processes train, else this one.
     """
-    execution = validate(Execution, {"jobs": jobs, "device": device}, "")
+    execution = execution_of(jobs, device)
     specs = run_specs(benchmark, method, profile, seeds, settings)
     return list(sweep(specs, Store(), execution, in_process=jobs is None).values())
+
+
+def execution_of(jobs: int | None, device: str) -> Execution:
+    return validate(Execution, {"jobs": jobs, "device": device}, "")
 
 
 def run_specs(

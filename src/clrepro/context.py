@@ -52,8 +52,8 @@ class Context:
             return MLPLearner(network)
         return Learner(network, self.head_size)
 
-    def memory(self, capacity: int, reservoir: bool = False) -> Memory:
+    def memory(self, capacity: int, reservoir: bool = False, logits: bool = False) -> Memory:
         x = torch.empty(0, *self.shape, device=self.device)
-        logits = x.new_empty(0, self.head_size or self.outputs)
+        stored = x.new_empty(0, self.head_size or self.outputs) if logits else None
         indices = x.new_empty(0, dtype=torch.int64)
-        return Memory(capacity, Batch(x, indices, indices, stored=logits), reservoir)
+        return Memory(capacity, Batch(x, indices, indices, stored=stored), reservoir)

@@ -25,8 +25,8 @@ class Memory:
         self.bounds.append(self.bounds[-1])
         self.seen = 0
         room = min(self.capacity, most_samples)
-        for name in FIELDS:
-            kept = getattr(self.slots, name)[: self.bounds[-1]]
+        for name, values in self._fields().items():
+            kept = values[: self.bounds[-1]]
             setattr(self.slots, name, torch.cat([kept, kept.new_zeros(room, *kept.shape[1:])]))
 
     def add(self, batch: Batch, rng: np.random.Generator, logits: Tensor | None = None) -> None:
@@ -73,11 +73,14 @@ class Memory:
         return self.slots[self._index(rows)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self.slots, name) for name in FIELDS} | {"bounds": self.bounds}
+        return {"slots": self._fields(), "bounds": self.bounds}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.slots = Batch(**{name: state[name] for name in FIELDS})
+        self.slots = Batch(**state["slots"])
         self.bounds = state["bounds"]
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: v for name in FIELDS if (v := getattr(self.slots, name)) is not None}
 
     def _index(self, rows: Any) -> Tensor:
         return torch.as_tensor(np.asarray(rows, dtype=np.int64), device=self.slots.y.device)

@@ -10,6 +10,7 @@ from clrepro.data.catalog import REAL
 from clrepro.data.prepare import INFO
 from clrepro.errors import choose
 from clrepro.files import read_json, replacing_folder, write_json
+from clrepro.paths import project_root
 from clrepro.runs import index, tuned
 from clrepro.runs.code import code_digest
 from clrepro.runs.experiments import Cell
@@ -138,3 +139,12 @@ def _keep_checkpoints(
 
 def _execution(build: Path) -> Execution:
     return Execution(**read_json(build / "plan" / "execution.json"))
+
+
+def notebook_stage(build: Path, experiment: str) -> None:
+    from clrepro.report.notebooks import execute
+
+    name = f"{experiment}.ipynb"
+    figures = build / "figures" / experiment
+    source = project_root() / "notebooks" / name
+    execute(source, build / "notebooks" / name, profile=build.name, output=figures.as_posix())

@@ -59,6 +59,9 @@ class Benchmark:
                 raise UserError(f"tasks is {s.tasks}, but the classes make at most {most} tasks.")
         if s.model in ("resnet", "pretrained") and min(s.batch_size, s.samples or 2) < 2:
             raise UserError("BatchNorm needs batch_size and samples of at least 2.")
+        lone = [name for name in ("memory", "replay", "reference") if getattr(s, name, 2) == 1]
+        if lone and s.model == "pretrained" and side <= 32:  # its last feature map is one pixel
+            raise UserError(f"BatchNorm needs {lone[0]} of at least 2 on images this small.")
         if s.model == "pretrained" and data.shape[0] != 3:
             raise UserError("the pretrained model needs colour images. Use model=resnet.")
 

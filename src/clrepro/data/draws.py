@@ -22,8 +22,8 @@ def generator(*labels: int | str) -> np.random.Generator:
 
 
 def angles(max_angle: int, stream: str, rng: np.random.Generator) -> Iterator[int]:
-    """Whole degrees; each stream owns every third one."""
-    own = np.arange(STREAMS.index(stream), max_angle + 1, len(STREAMS))
+    """Whole degrees, never 0; each stream owns every third one."""
+    own = np.arange(1 + STREAMS.index(stream), max_angle + 1, len(STREAMS))
     while True:
         yield from rng.permutation(own).tolist()
 

@@ -44,10 +44,11 @@ class CTN(ERDistill):
         return ControlledLearner(network, self.context.head_size)
 
     def setup(self) -> None:
-        s = self.settings
-        semantic = s.memory // SLOTS_PER_SEMANTIC_SLOT
-        self.memory = self.context.memory(s.memory - semantic, s.keep == "reservoir")
-        self.semantic = self.context.memory(semantic)
+        super().setup()
+        self.semantic = self.context.memory(self.settings.memory - self.episodic_slots())
+
+    def episodic_slots(self) -> int:
+        return self.settings.memory - self.settings.memory // SLOTS_PER_SEMANTIC_SLOT
 
     def begin_task(self, data: Source) -> None:
         super().begin_task(data)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class DERPP(Replay):
     title = "DER++"
+    stores_logits = True
 
     class Settings(Replay.Settings):
         logit_weight: Weight = 1.0  # a

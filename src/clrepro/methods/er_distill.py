@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class ERDistill(Replay):
     title = "ER + distillation"
+    stores_logits = True
 
     class Settings(Replay.Settings):
         distill: Weight = 10.0  # the weight of KL(stored ‖ current), per sample

@@ -47,11 +47,11 @@ class Homeostatic(Penalised):
         return self.fisher.dot(g * g), drift.dot(drift).sqrt()
 
     def trace_alpha(self, every: int) -> None:
-        """Record the task's α, from the second task on: the first has no penalty."""
-        if self._alphas:
-            thinned = [float(f"{alpha:.4g}") for alpha in self._alphas[::every]]
+        """Record α where it acts: not in task 1, nor on a task's first step, where θ = θ*."""
+        if acting := self._alphas[1:]:
+            thinned = [float(f"{alpha:.4g}") for alpha in acting[::every]]
             self.traces.setdefault("alpha", []).append(thinned)
-            self.traces.setdefault("mean_alpha", []).append(fmean(self._alphas))
+            self.traces.setdefault("mean_alpha", []).append(sum(acting) / len(acting))
         self._alphas = []
 
 
@@ -79,7 +79,8 @@ class HM(Homeostatic):
     def update(self, batch: Batch) -> None:
         g, drift, alpha = self.model.gradient(batch), self.drift(), 0.0
         if self.task:
-            alpha = self._constant or self.meta.frozen(*self.signals(g, drift))  # Eq. 5
+            constant = self._constant
+            alpha = self.meta(*self.signals(g, drift)) if constant is None else constant  # Eq. 5
             self._alphas.append(alpha)
         self.descend(g, alpha, drift)  # Eq. 9
 
@@ -137,17 +138,16 @@ class MetaTraining(Homeostatic):
         # Eq. 7. The union has equal halves, so g∪ − g is half the difference of their gradients.
         shortfall = self.model.gradient(next(self._previous_batches)).sub_(g).div_(2)
         alpha = self.meta(*self.signals(g, drift))
-        self.optimiser.zero_grad()
-        self.meta_loss(alpha, shortfall, self.fisher * drift).backward()
+        self.meta.backward(self.loss_slope(alpha, shortfall, self.fisher * drift))
         self.optimiser.step()
-        self._alphas.append(alpha.item())
-        self.descend(g, self._alphas[-1], drift)
+        self._alphas.append(alpha)
+        self.descend(g, alpha, drift)
 
-    def meta_loss(self, alpha: Tensor, shortfall: Tensor, pull: Tensor) -> Tensor:
-        """Eq. 8, |ĝ − g∪|, with shortfall = g∪ − g and pull = F⊙(θ − θ*)."""
+    def loss_slope(self, alpha: float, shortfall: Tensor, pull: Tensor) -> Tensor:
+        """d/dα of Eq. 8, Σ|α·pull − shortfall|, with shortfall = g∪ − g and pull = F⊙(θ − θ*)."""
         if self.settings.meta_loss == "l1":
-            return (alpha * pull - shortfall).abs().sum()
-        return (alpha - shortfall.dot(shortfall) / (shortfall.dot(pull) + 1e-3)).abs()
+            return (alpha * pull).sub_(shortfall).sign_().dot(pull)
+        return (alpha - shortfall.dot(shortfall) / (shortfall.dot(pull) + 1e-3)).sign()
 
     def end_task(self, data: Source) -> None:
         self.trace_alpha(every=max(1, len(self._alphas) // 10))

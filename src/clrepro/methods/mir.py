@@ -23,7 +23,7 @@ class MIR(Replay):
 
     def update(self, batch: Batch) -> None:
         s = self.settings
-        old = self.memory.sample(s.candidates, self.rng)
+        old = self.memory.sample(max(s.candidates, s.replay), self.rng)
         if len(old) > s.replay:
             old = old[self.interference(batch, old).topk(s.replay).indices]
         self.model.descend(self.model.gradient(batch.plus(old)), s.lr)

@@ -1,6 +1,7 @@
 """NCCL: replay trains the base; a consolidation loss trains its calibrators (Yin et al., 2021).
 
-Inner and outer passes both update BatchNorm statistics.
+Only inner passes update BatchNorm statistics, and outer batches are drawn apart from inner ones.
+So with frozen calibrators nothing else changes.
 """
 
 from __future__ import annotations
@@ -57,6 +58,7 @@ class NCCL(ERDistill):
 
     def begin_task(self, data: Source) -> None:
         super().begin_task(data)
+        self._outer_rng = self.rng.spawn(1)[0]
         self._terms: list[tuple[float, float]] = []
 
     def observe(self, batch: Batch) -> None:
@@ -69,14 +71,16 @@ class NCCL(ERDistill):
             self.update(self.current_batch(batch))
             due = (step + 1) % s.inner_steps == 0 or step + 1 == s.steps
             if due and s.outer_lr and len(self.memory.past):
-                self.outer_step(self.memory.past if s.outer_batch == "all" else self.replay_batch())
+                size = len(self.memory.past) if s.outer_batch == "all" else s.replay
+                self.outer_step(self.memory.sample(size, self._outer_rng))
 
     def combine(self, batch: Batch, old: Batch) -> Batch:
         return batch.plus(old) if self.settings.inner_loss == "sum" else batch.union(old)
 
     def outer_step(self, old: Batch) -> None:
         s = self.settings
-        to_psi, to_lambda = self.consolidation_gradients(old)
+        with self.model.keeping_statistics():
+            to_psi, to_lambda = self.consolidation_gradients(old)
         if s.calibrate != "features":
             self.model.phi_psi.sub_(to_psi, alpha=s.outer_lr)  # Eq. 10
         if s.calibrate != "weights":

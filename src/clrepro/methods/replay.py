@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Episodic(Method):
+    stores_logits: ClassVar[bool] = False
+
     class Settings(Method.Settings):
         memory: int = Field(default=50, ge=0, le=1_000_000)  # samples per task
         keep: Literal["ring", "reservoir"] = "ring"  # reading N8
@@ -34,7 +36,11 @@ class Episodic(Method):
     settings: Settings
 
     def setup(self) -> None:
-        self.memory = self.context.memory(self.settings.memory, self.settings.keep == "reservoir")
+        reservoir = self.settings.keep == "reservoir"
+        self.memory = self.context.memory(self.episodic_slots(), reservoir, self.stores_logits)
+
+    def episodic_slots(self) -> int:
+        return self.settings.memory
 
     def begin_task(self, data: Source) -> None:
         self.memory.begin_task(len(data))

@@ -106,6 +106,13 @@ class Learner:
             self.restore(before)
 
     @contextmanager
+    def keeping_statistics(self) -> Iterator[None]:
+        """Undo the block's changes to buffers."""
+        before = {name: buffer.clone() for name, buffer in self.network.named_buffers()}
+        yield
+        self.restore(before)
+
+    @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Evaluation mode, after which each layer returns to its own mode."""
         training = [module for module in self.network.modules() if module.training]

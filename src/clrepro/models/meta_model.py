@@ -1,4 +1,7 @@
-"""HM's meta-model h_φ, which maps two scalars to the intensity of regularisation α (Eq. 5)."""
+"""HM's meta-model h_φ, which maps two scalars to the intensity of regularisation α (Eq. 5).
+
+It sees one sample at a time, so autograd would cost more than the main network's own step.
+"""
 
 from typing import Any
 
@@ -17,26 +20,32 @@ class MetaModel:
     def __init__(self, depth: int, log_inputs: bool, softplus: bool, device: torch.device) -> None:
         self.network = MLP(2, WIDTH, depth, 1).to(device)
         self.log_inputs, self.softplus = log_inputs, softplus  # reading H5
-        flat = Flat(self.network.parameters())
-        self.phi = flat.vector
-        views = flat.views(self.phi)
-        self.layers = list(zip(views[::2], views[1::2], strict=True))
+        self.flat = Flat(self.network.parameters())
+        self.phi = self.flat.vector
+        self.layers = self._layers(self.phi)
+        self.phi.grad = torch.zeros_like(self.phi)
+        self.gradients = self._layers(self.phi.grad)
 
-    def __call__(self, interference: Tensor, distance: Tensor) -> Tensor:
-        """α, with a graph back to φ."""
-        return self._output(self.network(self._inputs(interference, distance)[None])[0, 0])
-
-    def frozen(self, interference: Tensor, distance: Tensor) -> float:
-        """The same α without a graph, at a third of the cost."""
-        x = self._inputs(interference, distance)
+    def __call__(self, interference: Tensor, distance: Tensor) -> float:
+        x = torch.stack([interference, distance])
+        self.inputs = [x.add_(LOG_FLOOR).log_() if self.log_inputs else x]
         for weight, bias in self.layers[:-1]:
-            x = torch.addmv(bias, weight, x).relu_()
+            self.inputs.append(torch.addmv(bias, weight, self.inputs[-1]).relu_())
         weight, bias = self.layers[-1]
-        return float(self._output(torch.addmv(bias, weight, x)))
+        self.raw = torch.addmv(bias, weight, self.inputs[-1])
+        return float(functional.softplus(self.raw) if self.softplus else self.raw)
+
+    def backward(self, slope: Tensor) -> None:
+        """Set `phi.grad`, given the loss's derivative with respect to the latest α."""
+        delta = slope * self.raw.sigmoid() if self.softplus else slope.view(1)
+        for layer in reversed(range(len(self.layers))):
+            to_weight, to_bias = self.gradients[layer]
+            torch.outer(delta, self.inputs[layer], out=to_weight)
+            to_bias.copy_(delta)
+            delta = (delta @ self.layers[layer][0]).mul_(self.inputs[layer].sign())
 
     def optimiser(self, name: str, lr: float) -> torch.optim.Optimizer:
-        kind = torch.optim.Adam if name == "adam" else torch.optim.SGD
-        return kind(self.network.parameters(), lr=lr)
+        return (torch.optim.Adam if name == "adam" else torch.optim.SGD)([self.phi], lr=lr)
 
     def state_dict(self) -> dict[str, Any]:
         return {"phi": self.phi}
@@ -44,9 +53,6 @@ class MetaModel:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.phi.copy_(state["phi"])
 
-    def _inputs(self, interference: Tensor, distance: Tensor) -> Tensor:
-        inputs = torch.stack([interference, distance])
-        return inputs.add_(LOG_FLOOR).log_() if self.log_inputs else inputs
-
-    def _output(self, raw: Tensor) -> Tensor:
-        return functional.softplus(raw) if self.softplus else raw
+    def _layers(self, vector: Tensor) -> list[tuple[Tensor, Tensor]]:
+        views = self.flat.views(vector)
+        return list(zip(views[::2], views[1::2], strict=True))

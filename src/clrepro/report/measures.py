@@ -24,7 +24,7 @@ def _sequential(metric: Callable[[metrics.Matrix], float]) -> Callable[[Record],
 
 
 def _mean_step_forgetting(R: metrics.Matrix) -> float:
-    return fmean(metrics.step_forgetting(R[:k]) for k in range(2, len(R) + 1))
+    return fmean(metrics.step_forgetting([row[:k] for row in R[:k]]) for k in range(2, len(R) + 1))
 
 
 def _watched(record: Record) -> float | None:
@@ -42,8 +42,7 @@ def _alpha_rise(record: Record) -> float | None:
 
 
 def _alpha_span(record: Record) -> float | None:
-    """Leaves out each task's first step, where the penalty is zero whatever α is."""
-    values = [alpha for alphas in record["traces"].get("alpha", []) for alpha in alphas[1:]]
+    values = [alpha for alphas in record["traces"].get("alpha", []) for alpha in alphas]
     return max(values) / max(min(values), 1e-12) if values else None
 
 

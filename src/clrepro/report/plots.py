@@ -25,10 +25,10 @@ def dots(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
         ax.plot(values, [y + 0.3] * len(values), "|", color=style["color"], alpha=0.6, ms=3)
         if len(values) >= stats.FEWEST_RUNS:
             ax.plot([interval.low, interval.high], [y, y], color=style["color"])
-        ax.plot(interval.estimate, y, **style | {"linestyle": ""})
+        ax.plot(interval.estimate, y, **dict(style, linestyle=""))
         if not values or cell.diverged:
             note = f"{cell.diverged} diverged" if values else cell.absence()
-            place = {"transform": ax.get_yaxis_transform(), "va": "center"}
+            place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center"}
             ax.text(0.03, y - 0.3 * bool(values), note, color=GREY, fontsize="x-small", **place)
         rows.append(_place(cell) | {"metric": metric, "n": len(values)} | _numbers(interval))
     label_rows(ax, cells)
@@ -86,7 +86,11 @@ def sweep(ax: Axes, cells: Sequence[Cell], setting: str, metric: str, **style: A
     style = look(cells[0].label) | {"label": cells[0].title} | style
     _shade(ax, numbers, style)
     for cell in (cell for cell in cells if cell.diverged):
-        place = {"transform": ax.get_xaxis_transform(), "rotation": 90, "ha": "center"}
+        place: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "rotation": 90,
+            "ha": "center",
+        }
         note = f"{cell.diverged} of {len(cell.records)} diverged"
         ax.text(cell.settings[setting], 0.02, note, color=style["color"], size="x-small", **place)
     return _with_place(numbers, _place(cells[0]) | {"setting": setting, "metric": metric})
@@ -113,7 +117,7 @@ def mark_if_empty(ax: Axes, cells: Sequence[Cell]) -> None:
 
 def legend(figure: Figure, columns: int = 4) -> None:
     """One legend above all panels. A method that some panel draws is not listed as absent."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, names = ax.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
@@ -127,7 +131,8 @@ def legend(figure: Figure, columns: int = 4) -> None:
 
 def _shade(ax: Axes, numbers: pd.DataFrame, style: dict[str, Any]) -> None:
     x, mean, sd = numbers["x"], numbers["mean"], numbers["sd"]
-    ax.plot(x, mean, **{"markevery": max(1, len(x) // 8)} | style)
+    style.setdefault("markevery", max(1, len(x) // 8))
+    ax.plot(x, mean, **style)
     ax.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.13, linewidth=0)
 
 

@@ -106,7 +106,7 @@ class Results:
         content = read_versioned(file, index.FORMAT)
         cells = [
             Cell(
-                *(cell[key] for key in ("benchmark", "label", "sweep", "settings", "departures")),
+                **{key: value for key, value in cell.items() if key != "runs"},
                 files=cell["runs"],
                 records=[read_record(root / run) for run in cell["runs"]],
             )

@@ -1,6 +1,7 @@
 """Tables of text, and their Markdown, booktabs LaTeX and CSV forms."""
 
 import re
+from collections.abc import Iterable
 from statistics import fmean
 
 import pandas as pd
@@ -11,13 +12,12 @@ from clrepro.report.claims import number_verdict
 from clrepro.report.measures import MEASURES
 from clrepro.report.results import Cell, Results
 
-LATEX_SIGNS = {
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "α": r"$\alpha$",
-    "λ": r"$\lambda$",
-    "|": r"\textbar{}",
-}
+LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
+    | {"±": r"$\pm$", "×": r"$\times$", "α": r"$\alpha$", "λ": r"$\lambda$"}
+)
 
 
 def beside_the_paper(results: Results, metrics: list[str]) -> pd.DataFrame:
@@ -63,21 +63,20 @@ def costs(results: Results) -> pd.DataFrame:
 
 def markdown(table: pd.DataFrame) -> str:
     escaped = table.map(lambda value: re.sub(r"([\\|*_<`])", r"\\\1", str(value)))
-    return _tabulate(escaped, "github")
+    return tabulate(escaped.to_numpy(), list(table.columns), "github", disable_numparse=True)
 
 
 def latex(table: pd.DataFrame, note: str = "") -> str:
-    text = _tabulate(table, "latex_booktabs")
+    def row(values: Iterable[object]) -> str:
+        return " & ".join(str(value).translate(LATEX) for value in values) + r" \\"
+
+    columns = table.shape[1]
+    lines = [rf"\begin{{tabular}}{{{'l' * columns}}}", r"\toprule", row(table.columns), r"\midrule"]
+    lines += [*map(row, table.to_numpy()), r"\bottomrule"]
     if note:
-        escaped = _tabulate(pd.DataFrame([[note]]), "latex_booktabs").splitlines()[-3]
-        row = rf"\multicolumn{{{table.shape[1]}}}{{l}}{{{escaped.removesuffix(chr(92) * 2).strip()}}} \\"
-        text = text.replace(r"\end{tabular}", f"{row}\n" + r"\end{tabular}")
-    return text.translate(str.maketrans(LATEX_SIGNS))
+        lines.append(rf"\multicolumn{{{columns}}}{{l}}{{{note.translate(LATEX)}}} \\")
+    return "\n".join([*lines, r"\end{tabular}"])
 
 
 def csv(table: pd.DataFrame) -> str:
     return table.to_csv(index=False, float_format="%.4f", lineterminator="\n")
-
-
-def _tabulate(table: pd.DataFrame, form: str) -> str:
-    return tabulate(table.to_numpy().tolist(), list(table.columns), form, disable_numparse=True)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from statistics import fmean
 
-import joblib
 from tabulate import tabulate
 
+from clrepro.runs import local
 from clrepro.runs.plan import Plan
 from clrepro.runs.probe import measure, this_hardware
 from clrepro.runs.record import Record
@@ -61,7 +61,7 @@ def overview(plan: Plan) -> str:
     for name, specs in (groups | {"all, shared runs once": everything}).items():
         left = [seconds[spec] for spec in specs if spec in seconds]
         rows.append([name, len(specs) - len(left), len(left), duration(sum(left))])
-    workers = execution.jobs or joblib.cpu_count()
+    workers = local.workers(execution)
     wall = max(sum(seconds.values()) / workers, max(seconds.values(), default=0))
     lines = [
         tabulate(rows, ["Experiment", "Done", "Left", "One worker"], "github"),

@@ -1,6 +1,7 @@
 """Execute runs on this machine's cores, with joblib's worker processes."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -9,13 +10,28 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
+import joblib
 import psutil
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from clrepro.runs.store import Entry
 from clrepro.runs.worker import Outcome, attempt
+from clrepro.settings.params import Execution
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+WORKERS_PER_GPU = 4  # each holds its own copy of the dataset on the device
+
+
+def workers(execution: Execution) -> int:
+    if execution.jobs:
+        return execution.jobs
+    if execution.device != "cpu" and shutil.which("nvidia-smi"):  # else spare the import
+        import torch
+
+        gpus = torch.cuda.device_count()
+        if gpus := min(gpus, 1) if ":" in execution.device else gpus:
+            return min(joblib.cpu_count(), WORKERS_PER_GPU * gpus)
+    return joblib.cpu_count()
 
 
 def execute(entries: Sequence[Entry], jobs: int, device: str) -> Iterator[dict[Entry, Outcome]]:

@@ -30,6 +30,7 @@ class Climb:
     start: RunSpec
     axes: list[str]
     scores: dict[Rungs, float | None] = field(default_factory=dict)  # None: diverged
+    commits: set[str] = field(default_factory=set)
 
     def settings(self, rungs: Rungs) -> dict[str, float]:
         steps = zip(self.axes, rungs, strict=True)
@@ -102,6 +103,7 @@ def tune(
         steps = [(climb, climb.next()) for climb in active]
         runs = [[c.spec(r).with_seed(seed) for seed in range(search.seeds)] for c, r in steps]
         records = records_of([spec for specs in runs for spec in specs])
+            climb.commits |= {str(records[spec]["provenance"]["commit"]) for spec in specs}
         for (climb, rungs), specs in zip(steps, runs, strict=True):
             climb.scores[rungs] = _score([records[spec] for spec in specs])
         if tried >= search.configurations:  # one winner on an edge extends its whole benchmark
@@ -124,6 +126,8 @@ def _describe(name: str, search: Search, climb: Climb) -> dict[str, Any]:
         "tasks": search.tasks,
         "profile": climb.start.profile,
         "seeds": search.seeds,
+        "settings": climb.start.settings,
+        "commits": sorted(climb.commits),
         "choice": climb.settings(climb.ranked()[0]),
         "on_edge": climb.on_edge(),
         "trials": [climb.settings(r) | {"score": score} for r, score in climb.scores.items()],

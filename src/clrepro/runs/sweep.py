@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-import joblib
 from tqdm import tqdm
 
 from clrepro.errors import UserError
@@ -81,7 +80,7 @@ def _execute(
         return ({entry: attempt(entry, execution.device)} for entry in entries)
     from clrepro.runs import local
 
-    return local.execute(entries, execution.jobs or joblib.cpu_count(), execution.device)
+    return local.execute(entries, local.workers(execution), execution.device)
 
 
 def _with_progress(

@@ -9,8 +9,8 @@ from clrepro.settings.strict import Strict
 MAX_TASKS = 1000
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Rate = Annotated[float, Field(gt=0)]
-Weight = Annotated[float, Field(ge=0)]
+Rate = Annotated[float, Field(gt=0, le=1e30)]
+Weight = Annotated[float, Field(ge=0, le=1e30)]
 
 
 class CommonSettings(Strict):
@@ -20,7 +20,7 @@ class CommonSettings(Strict):
     test_samples: Count | None = None
     stream: Literal["test", "tuning", "meta"] = "test"
     block: Count | None = None  # BPERM's block side, in pixels
-    max_angle: int | None = Field(default=None, ge=2, le=359)  # ROTA; reading H8
+    max_angle: int | None = Field(default=None, ge=3, le=359)  # ROTA; reading H8
     plain_first: bool = False  # leave the first task untransformed, as in HM's Fig. 3
     evaluate: Literal["seen", "all", "final"] = "seen"
     # The network

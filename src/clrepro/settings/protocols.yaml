@@ -63,7 +63,7 @@
 - profile: demo
   benchmarks: *split
   settings:
-    {tasks: 2, samples: 200, model: resnet, width: 8, lr: 0.05, steps: 1,
+    {tasks: 2, samples: 200, model: resnet, width: 6, lr: 0.05, steps: 2,
      memory: 20, replay: 10, candidates: 20, reference: 20}
   methods:
     offline: {epochs: 2}

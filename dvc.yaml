@@ -1,0 +1,109 @@
+# plan → data → tune → train → notebook. docs/architecture.md explains the stages.
+# The commands take only a folder and a name: settings are read and checked in Python.
+stages:
+  plan:
+    cmd: clrepro stage plan build/${profile}
+    deps: [params.yaml, results/tuning, src/clrepro]
+    outs:
+      - build/${profile}/plan
+
+  data:
+    foreach: &datasets [mnist, cifar10, cifar100, miniimagenet, core50]
+    do:
+      cmd: clrepro stage data build/${profile} ${item}
+      deps:
+        - build/${profile}/plan/data/${item}.json
+        - src/clrepro/data/prepare.py
+        - src/clrepro/data/sources
+      outs:
+        - build/${profile}/data/${item}
+
+  tune:
+    foreach: *datasets
+    do:
+      cmd: clrepro stage tune build/${profile} ${item}
+      deps:
+        - build/${profile}/plan/tuning/${item}.json
+        - build/${profile}/data/${item}
+        - src/clrepro/runs/search.py
+      outs:
+        - build/${profile}/tuning/${item}.json
+
+  # Experiments are grouped by the datasets that they need. A plan file holds a digest of the code
+  # behind each of its methods, so editing a method reruns only the experiments that use it.
+  train_mnist:
+    foreach:
+      - hm_fig4_mnist
+      - hm_fig5_forty_tasks
+      - hm_constant_alpha
+      - hm_readings
+      - nccl_ablation
+      - nccl_readings
+    do: &train
+      cmd: clrepro stage train build/${profile} ${item}
+      deps:
+        - build/${profile}/plan/${item}.json
+        - build/${profile}/data/mnist
+        - build/${profile}/tuning/mnist.json
+        - src/clrepro/runs
+      outs:
+        - build/${profile}/experiments/${item}.json
+        - build/${profile}/runs/${item}
+        - build/${profile}/checkpoints/${item}
+
+  train_hm:
+    foreach: [hm_table1_datasets, hm_fig3_bperm, hm_fig6_cifar, hm_fig7_ior, hm_transfer]
+    do:
+      <<: *train
+      deps:
+        - build/${profile}/plan/${item}.json
+        - build/${profile}/data/mnist
+        - build/${profile}/data/cifar10
+        - build/${profile}/tuning/mnist.json
+        - build/${profile}/tuning/cifar10.json
+        - src/clrepro/runs
+
+  train_nccl:
+    foreach: [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll]
+    do:
+      <<: *train
+      deps:
+        - build/${profile}/plan/${item}.json
+        - build/${profile}/data/mnist
+        - build/${profile}/data/cifar100
+        - build/${profile}/data/miniimagenet
+        - build/${profile}/data/core50
+        - build/${profile}/tuning/mnist.json
+        - build/${profile}/tuning/cifar100.json
+        - build/${profile}/tuning/miniimagenet.json
+        - build/${profile}/tuning/core50.json
+        - src/clrepro/runs
+
+  notebook:
+    foreach:
+      - hm_table1_datasets
+      - hm_fig3_bperm
+      - hm_fig4_mnist
+      - hm_fig5_forty_tasks
+      - hm_fig6_cifar
+      - hm_fig7_ior
+      - hm_constant_alpha
+      - hm_transfer
+      - hm_readings
+      - nccl_table1_parameters
+      - nccl_table2_benchmarks
+      - nccl_fig2_memory
+      - nccl_table3_ccll
+      - nccl_ablation
+      - nccl_readings
+    do:
+      cmd: clrepro stage notebook build/${profile} ${item}
+      deps:
+        - notebooks/${item}.ipynb
+        - build/${profile}/experiments/${item}.json
+        - build/${profile}/runs/${item}
+        - src/clrepro/metrics.py
+        - src/clrepro/report
+      outs:
+        - build/${profile}/figures/${item}
+        - build/${profile}/notebooks/${item}.ipynb

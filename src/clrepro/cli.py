@@ -1,0 +1,187 @@
+"""The `clrepro` command. Imports wait until a command needs them, so that --help is instant."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from clrepro.errors import UserError, choose
+
+app = typer.Typer(
+    help="Replicate two continual-learning papers, HM and NCCL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Profile = Annotated[str | None, typer.Option(help="demo or paper; by default as in params.yaml.")]
+Jobs = Annotated[int | None, typer.Option(help="Worker processes; by default one a core.")]
+Device = Annotated[str, typer.Option(help="auto, or any torch device.")]
+
+
+@app.command()
+def run(
+    benchmark: Annotated[str, typer.Argument(help="Such as mnist-perm, pmnist or split-cifar.")],
+    method: Annotated[str, typer.Argument(help="Such as oewc, hm, er or nccl.")],
+    profile: Annotated[str, typer.Option(help="demo or paper.")] = "demo",
+    seeds: Annotated[str, typer.Option(help="Such as 3, 0-9 or 0,2,5-7.")] = "0",
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+    ] = None,
+    jobs: Jobs = None,
+    device: Device = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print each record on a line.")] = False,
+) -> None:
+    """Run one method on one benchmark, or fetch the runs from the store."""
+    from clrepro.api import execution_of, run_specs
+    from clrepro.runs.store import Store
+    from clrepro.runs.sweep import RunsFailed, sweep
+
+    specs = run_specs(benchmark, method, profile, parse_seeds(seeds), parse_settings(assignments))
+    show = json.dumps if as_json else _one_line
+    records = {}
+    try:
+        records = sweep(specs, Store(), execution_of(jobs, device))
+    except RunsFailed as failure:
+        records = failure.records
+        raise
+    finally:
+        for record in records.values():
+            print(show(record))
+
+
+@app.command()
+def plan(profile: Profile = None) -> None:
+    """List the runs that are done and left, with a time measured on this machine."""
+    from clrepro.runs.estimate import overview
+    from clrepro.runs.plan import Plan
+
+    print(overview(Plan.read(profile)))
+
+
+@app.command()
+def fetch(profile: Profile = None) -> None:
+    """Download and convert the datasets, and fetch pretrained weights."""
+    from clrepro.runs.plan import Plan
+    from clrepro.runs.store import Store
+    from clrepro.runs.sweep import missing
+
+    store = Store()
+    left = missing(Plan.read(profile).all_runs(), store)
+    print(f"The data for {len(left)} remaining runs are in {store.root}.")
+
+
+@app.command()
+def submit(profile: Profile = None) -> None:
+    """Submit every missing run to Slurm, without waiting."""
+    from clrepro.runs import slurm
+    from clrepro.runs.plan import Plan
+    from clrepro.runs.store import Store
+    from clrepro.runs.sweep import missing
+
+    planned = Plan.read(profile)
+    jobs = slurm.submit(missing(planned.all_runs(), Store()), planned.params.execution)
+    print(f"Submitted {len(jobs)} runs. When they have ended, `dvc repro` collects them.")
+
+
+@app.command()
+def repro(profile: Profile = None) -> None:
+    """Run the whole pipeline with DVC. --profile changes params.yaml."""
+    from clrepro.project import reproduce
+
+    raise typer.Exit(reproduce(profile))
+
+
+@app.command()
+def publish(
+    sources: Annotated[
+        list[Path] | None, typer.Argument(help="Records, or folders of them, from elsewhere.")
+    ] = None,
+    replace: Annotated[bool, typer.Option(help="Allow what is published to change.")] = False,
+) -> None:
+    """Add finished paper-profile runs and tuned settings to results/."""
+    from clrepro.publishing.publish import publish
+
+    print(publish(sources or [], replace))
+
+
+@app.command()
+def verify(
+    records: Annotated[list[Path] | None, typer.Argument(help="By default, a sample.")] = None,
+    jobs: Jobs = None,
+    device: Device = "auto",
+) -> None:
+    """Rerun published records, and compare the accuracies."""
+    from clrepro.api import execution_of
+    from clrepro.publishing.verify import verify
+
+    report, agreed = verify(records or [], execution_of(jobs, device))
+    print(report)
+    raise typer.Exit(0 if agreed else 1)
+
+
+@app.command()
+def figures() -> None:
+    """Redraw figures/, the summaries and the report from results/."""
+    from clrepro.publishing.redraw import redraw
+
+    redraw()
+
+
+@app.command(hidden=True)
+def stage(kind: str, build: Path, name: Annotated[str | None, typer.Argument()] = None) -> None:
+    """One stage of dvc.yaml."""
+    from clrepro import stages
+
+    kind = choose("stage", kind, ["plan", "data", "tune", "train", "notebook"])
+    getattr(stages, f"{kind}_stage")(build, *([name] if name else []))
+
+
+def parse_seeds(text: str) -> Iterator[int]:
+    for part in text.split(","):
+        span = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
+        if not span or int(span[2] or span[1]) < int(span[1]):
+            raise UserError(f"cannot read --seeds '{text}'. Write it like 3, 0-9 or 0,2,5-7.")
+        yield from range(int(span[1]), int(span[2] or span[1]) + 1)
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+    from clrepro.settings.yaml_text import parse_yaml
+
+    settings = {}
+    for assignment in assignments or []:
+        key, _, value = (part.strip() for part in assignment.partition("="))
+        if not (key and value):
+            raise UserError(f"cannot read --set '{assignment}'. Write it like lr=0.01.")
+        if key.lower() in settings:
+            raise UserError(f"--set gives {key} twice. Keep one.")
+        settings[key.lower()] = parse_yaml(value, f"--set {key}")
+    return settings
+
+
+def _one_line(record: dict[str, Any]) -> str:
+    from clrepro.metrics import average_accuracy
+
+    name = "{benchmark} {method} seed {seed} ({profile})".format(**record)
+    if diverged := record["diverged"]:
+        during = f" of {diverged['during']}" if "during" in diverged else ""
+        return f"{name}: diverged at task {diverged['task']}, step {diverged['step']}{during}"
+    rows = record["accuracy"]
+    score = f"average accuracy {100 * average_accuracy(rows):.2f}%, " if rows else ""
+    return f"{name}: {score}trained in {record['seconds']['train']:.1f} s"
+
+
+def main() -> None:
+    logging.basicConfig(format="warning: %(message)s")
+    try:
+        app()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error}. Put that right, and run the same command again.")

@@ -13,18 +13,22 @@ IMAGENET_SD = (0.229, 0.224, 0.225)
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
+        self.stride = stride
         self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
         self.bn1 = nn.BatchNorm2d(outputs)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1:
-            shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            shortcut = nn.Conv2d(inputs, outputs, 1, bias=False)
             self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
         self.activation: nn.Module = nn.ReLU(inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
         residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        if self.stride > 1:
+            # Not by the shortcut's own stride: oneDNN's strided 1×1 kernel crashes on few channels.
+            x = x[:, :, :: self.stride, :: self.stride]
         return self.activation(residual + self.downsample(x))
 
 

@@ -103,9 +103,9 @@ def tune(
         steps = [(climb, climb.next()) for climb in active]
         runs = [[c.spec(r).with_seed(seed) for seed in range(search.seeds)] for c, r in steps]
         records = records_of([spec for specs in runs for spec in specs])
-            climb.commits |= {str(records[spec]["provenance"]["commit"]) for spec in specs}
         for (climb, rungs), specs in zip(steps, runs, strict=True):
             climb.scores[rungs] = _score([records[spec] for spec in specs])
+            climb.commits |= {str(records[spec]["provenance"]["commit"]) for spec in specs}
         if tried >= search.configurations:  # one winner on an edge extends its whole benchmark
             extended = {climb.start.benchmark for climb in active if climb.on_edge()}
             active = [climb for climb in active if climb.start.benchmark in extended]

@@ -15,7 +15,6 @@ dependencies:
   - pandas
   - pillow
   - matplotlib-base
-  - seaborn-base
   - dvc>=3.60
   - papermill>=2.6
   - ipykernel

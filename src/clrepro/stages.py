@@ -8,7 +8,6 @@ from typing import Any
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.catalog import REAL
 from clrepro.data.prepare import INFO
-from clrepro.errors import choose
 from clrepro.files import read_json, replacing_folder, write_json
 from clrepro.paths import project_root
 from clrepro.runs import index, tuned
@@ -34,10 +33,9 @@ def plan_stage(build: Path) -> None:
             write_json(folder / "data" / f"{dataset}.json", wanted)
             write_json(folder / "tuning" / f"{dataset}.json", _tuning_plan(plan, dataset))
         for name, cells in plan.cells.items():
-            benchmarks = params.experiments[name].benchmarks
             content = {
                 "profile": params.profile,
-                "benchmarks": [choose("benchmark", given, BENCHMARKS) for given in benchmarks],
+                "benchmarks": params.experiments[name].benchmark_names(),
                 "cells": [asdict(cell) for cell in cells],
                 "code": {cell.method: code_digest(cell.method) for cell in cells},
             }
@@ -110,17 +108,8 @@ def train_stage(build: Path, experiment: str) -> None:
         for cell, specs in zip(cells, runs, strict=True)
     ]
     infos = {name: build / "data" / name / INFO for name in datasets}
-    content = {
-        "format": index.FORMAT,
-        "profile": profile,
-        "benchmarks": plan["benchmarks"],
-        "datasets": {name: read_json(file) for name, file in infos.items() if file.exists()},
-        "cells": entries,
-    }
-    if not cells:  # an experiment with no runs describes its benchmarks
-        from clrepro.runs.parameter_counts import parameter_counts
-
-        content["parameters"] = {name: parameter_counts(name) for name in plan["benchmarks"]}
+    facts = {name: read_json(file) for name, file in infos.items() if file.exists()}
+    content = index.describe(profile, plan["benchmarks"], facts, entries)
     write_json(index.index_file(build, experiment), content)
 
 

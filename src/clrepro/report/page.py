@@ -77,7 +77,7 @@ class Page:
         return figure, figure.subplots(down, across, squeeze=False, **options).ravel()
 
     def save_figure(
-        self, figure: Figure, numbers: Sequence[pd.DataFrame], spread: str, suffix: str = ""
+        self, figure: Figure, numbers: Sequence[pd.DataFrame], spread: str = "", suffix: str = ""
     ) -> None:
         """Write each format and the plotted numbers, and show the figure."""
         self._stamp(figure, spread)
@@ -114,7 +114,7 @@ class Page:
     def _stamp(self, figure: Figure, spread: str) -> None:
         seeds = sorted({len(cell.records) for cell in self.results.cells if cell.records})
         span = "–".join(map(str, dict.fromkeys(seeds[:1] + seeds[-1:])))
-        lines = [f"{spread} Seeds: {span}." if seeds else "", self.results.caveat]
+        lines = [f"{spread} Seeds: {span}." if seeds and spread else "", self.results.caveat]
         letters = int(figure.get_figwidth() * 150 / self.parameters.font_size)
         text = "\n".join(textwrap.fill(line, letters) for line in lines if line)
         colour = "#B2182B" if self.results.caveat else style.GREY

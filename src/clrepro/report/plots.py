@@ -35,9 +35,12 @@ def dots(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
     ax.xaxis.set_major_locator(MaxNLocator(4))
     if not any(cell.values(metric) for cell in cells):
         ax.set_xticks([])
-    arrow = "↑" if MEASURES[metric].sign > 0 else "↓"
-    ax.set_xlabel(f"{MEASURES[metric].title} (%) {arrow}")
+    ax.set_xlabel(axis_label(metric))
     return pd.DataFrame(rows)
+
+
+def axis_label(metric: str, name: str = "") -> str:
+    return f"{name or MEASURES[metric].title} (%) {'↑' if MEASURES[metric].sign > 0 else '↓'}"
 
 
 def counts(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
@@ -58,7 +61,7 @@ def counts(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
 
 
 def label_rows(ax: Axes, cells: Sequence[Cell]) -> None:
-    ax.set_yticks(range(len(cells)), [cell.title for cell in cells])
+    ax.set_yticks(range(len(cells)), [cell.full_title for cell in cells])
     ax.set_ylim(max(1, len(cells)) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 

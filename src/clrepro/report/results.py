@@ -1,5 +1,6 @@
 """An experiment's records, cell by cell, from build/<profile>/ or results/."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Cell:
     sweep: dict[str, Any]
     settings: dict[str, Any]
     departures: dict[str, Any]
+    seeds: int  # planned
     files: list[str]
     records: list[Record]
 
@@ -39,6 +41,10 @@ class Cell:
     @property
     def title(self) -> str:
         return title_of(self.label)
+
+    @property
+    def full_title(self) -> str:
+        return self.title + "".join(f", {key} {value}" for key, value in self.sweep.items())
 
     @property
     def variant(self) -> str:
@@ -129,6 +135,23 @@ class Results:
         """Says so where the data stand in for the real ones."""
         stand_in = self.profile == "demo" and BENCHMARKS[benchmark].dataset != "mnist"
         return BENCHMARKS[benchmark].title + (" stand-in" if stand_in else "")
+
+    def leaders(self, metric: str = "acc", without: Collection[str] = ()) -> list[str]:
+        """For each benchmark, a sentence on the cells with the best and worst mean."""
+        sentences = []
+        for benchmark in self.benchmarks:
+            cells = [
+                c for c in self.select(benchmark) if c.values(metric) and c.method not in without
+            ]
+            cells.sort(key=lambda cell: -MEASURES[metric].sign * cell.sample(metric).mean)
+            ends = [f"{cell.full_title} ({cell.text(metric)})" for cell in cells[:1] + cells[-1:]]
+            text = (
+                f"runs from {ends[0]}, the best, to {ends[1]}" if cells else "has no finished run"
+            )
+            diverged = sum(cell.diverged for cell in self.select(benchmark))
+            note = f" {diverged} run(s) diverged." if diverged else ""
+            sentences.append(f"On {self.title(benchmark)}, {MEASURES[metric].title} {text}.{note}")
+        return sentences
 
     @property
     def caveat(self) -> str:

@@ -21,12 +21,15 @@ METRICS = {
 }
 
 
-def summary(results: Results, metrics: list[str] | None = None) -> pd.DataFrame:
+def metrics_of(experiment: str) -> list[str]:
+    return next((names for key, names in METRICS.items() if experiment.startswith(key)), ["acc"])
+
+
+def summary(results: Results) -> pd.DataFrame:
     name = results.experiment
-    metrics = metrics or next((m for key, m in METRICS.items() if name.startswith(key)), ["acc"])
     rows = []
     for cell in results.cells:
-        for metric in metrics:
+        for metric in metrics_of(name):
             sample = cell.sample(metric)
             if cell.finished and not sample.n:
                 continue  # such as forgetting under joint training

@@ -24,8 +24,7 @@ def beside_the_paper(results: Results, metrics: list[str]) -> pd.DataFrame:
     """Mean ± SD over seeds, with the paper's numbers where it has them."""
     rows = []
     for cell in results.cells:
-        swept = "".join(f", {key} {value}" for key, value in cell.sweep.items())
-        row = {"Benchmark": results.title(cell.benchmark), "Method": cell.title + swept}
+        row = {"Benchmark": results.title(cell.benchmark), "Method": cell.full_title}
         row["n"] = cell.count()
         row |= {MEASURES[metric].title: cell.text(metric) for metric in metrics}
         for metric in metrics:

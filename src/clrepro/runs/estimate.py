@@ -44,11 +44,7 @@ def overview(plan: Plan) -> str:
         if specs
     }
     everything = list(dict.fromkeys(spec for specs in groups.values() for spec in specs))
-    entries = {
-        spec: store.entry(spec)
-        for spec in everything
-        if all(store.has_dataset(part.dataset, part.profile) for part in spec.chain())
-    }
+    entries = {spec: store.entry(spec) for spec in everything if store.has_data_for(spec)}
     finished = {spec: record for spec, entry in entries.items() if (record := entry.record())}
     estimator = Estimator(execution.device, finished)
     seconds = {

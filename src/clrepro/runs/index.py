@@ -7,6 +7,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.runs.experiments import Cell
 from clrepro.runs.spec import RunSpec
 
@@ -27,5 +28,30 @@ def run_name(spec: RunSpec) -> str:
 
 def cell_entry(cell: Cell, spec: RunSpec, files: list[str]) -> dict[str, Any]:
     """`files` are relative to the folder that holds experiments/."""
-    place = {"benchmark": cell.benchmark, "label": cell.label, "sweep": cell.sweep}
-    return place | {"settings": spec.settings, "departures": cell.departures, "runs": files}
+    return {
+        "benchmark": cell.benchmark,
+        "label": cell.label,
+        "sweep": cell.sweep,
+        "settings": spec.settings,
+        "departures": cell.departures,
+        "seeds": cell.seeds,
+        "runs": files,
+    }
+
+
+def describe(
+    profile: str, benchmarks: list[str], datasets: dict[str, Any], cells: list[dict[str, Any]]
+) -> Index:
+    used = dict.fromkeys(BENCHMARKS[name].dataset for name in benchmarks)
+    content = {
+        "format": FORMAT,
+        "profile": profile,
+        "benchmarks": benchmarks,
+        "datasets": {name: datasets[name] for name in used if name in datasets},
+        "cells": cells,
+    }
+    if not cells:  # an experiment with no runs describes its benchmarks
+        from clrepro.runs.parameter_counts import parameter_counts
+
+        content["parameters"] = {name: parameter_counts(name) for name in benchmarks}
+    return content

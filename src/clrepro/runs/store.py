@@ -91,9 +91,10 @@ class Entry:
 
 
 class Store:
-    def __init__(self, datasets: Path | None = None) -> None:
-        """`datasets` is a folder of converted datasets to use instead of the store's own."""
+    def __init__(self, datasets: Path | None = None, runs: Path | None = None) -> None:
+        """Each argument is a folder to use instead of the store's own."""
         self.root = store_root()
+        self._runs = runs or self.root / "runs"
         self._datasets = datasets
         self._infos: dict[Path, dict[str, Any]] = {}
 
@@ -102,6 +103,9 @@ class Store:
 
     def has_dataset(self, dataset: str, profile: str) -> bool:
         return (self.dataset_folder(dataset, profile) / INFO).exists()
+
+    def has_data_for(self, spec: RunSpec) -> bool:
+        return all(self.has_dataset(part.dataset, part.profile) for part in spec.chain())
 
     def dataset(self, dataset: str, profile: str) -> dict[str, Any]:
         """The dataset's description. Downloads and converts it if need be."""
@@ -117,7 +121,7 @@ class Store:
         data_digest = self.dataset(spec.dataset, spec.profile)["digest"]
         parts = [spec.identity(), data_digest, code_digest(spec.method)]
         key = _checksum([*parts, upstream and upstream.folder.name])[:16]
-        folder = self.root / "runs" / f"{spec.benchmark}_{spec.method}_{spec.seed}_{key}"
+        folder = self._runs / f"{spec.benchmark}_{spec.method}_{spec.seed}_{key}"
         data = self.dataset_folder(spec.dataset, spec.profile)
         return Entry(spec, folder, data, data_digest, upstream)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.catalog import REAL
 from clrepro.errors import UserError, choose
 from clrepro.settings.strict import Strict, validate
@@ -54,6 +55,9 @@ class Experiment(Strict):
     @classmethod
     def _from_list(cls, given: Any) -> Any:
         return {str(name): {} for name in given} if isinstance(given, list) else given
+
+    def benchmark_names(self) -> list[str]:
+        return [choose("benchmark", given, BENCHMARKS) for given in self.benchmarks]
 
 
 class Search(Strict):

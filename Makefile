@@ -1,0 +1,33 @@
+# A convenience: in an activated environment of your own, `dvc repro` does the same as `make repro`.
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) >/dev/null && echo $(tool))))
+PYTHON ?= python3
+READY := .venv/.ready
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: repro test figures lab
+
+repro: $(READY)
+	.venv/bin/clrepro repro $(if $(PROFILE),--profile "$(PROFILE)")
+
+test: $(READY)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
+
+figures: $(READY)
+	.venv/bin/clrepro figures
+
+lab: $(READY)
+	.venv/bin/jupyter lab notebooks
+
+# `make CONDA=` takes the pip route even where conda is installed.
+$(READY): environment.yml pyproject.toml
+ifneq ($(CONDA),)
+	$(CONDA) env create --yes --quiet --prefix "$(CURDIR)/.venv" --file environment.yml
+	.venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+else
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable ".[dev]"
+endif
+	touch $@

@@ -1,0 +1,1 @@
+"""The committed results/ and figures/: adding runs, checking them, and redrawing."""

@@ -94,9 +94,11 @@ def train_stage(build: Path, experiment: str) -> None:
     )
 
     with replacing_folder(build / "runs" / experiment) as folder:
+        (folder / ".keep").touch()  # DVC warns of an empty folder
         for spec, record in records.items():
             write_json(folder / f"{index.run_name(spec)}.json", record, indent=None)
     with replacing_folder(build / "checkpoints" / experiment) as folder:
+        (folder / ".keep").touch()
         for cell, specs in zip(cells, runs, strict=True):
             _keep_checkpoints(cell, {spec: records[spec] for spec in specs}, store, folder)
     entries = [
@@ -117,7 +119,6 @@ def _keep_checkpoints(
     cell: Cell, records: dict[RunSpec, Record], store: Store, folder: Path
 ) -> None:
     """Every meta-model, and the final model of seed 0 outside sweeps."""
-    (folder / ".keep").touch()  # DVC warns of an empty folder
     name = f"{cell.benchmark}_{cell.label.replace('/', '-')}"
     for spec in [] if cell.sweep else records:
         for entry in store.entry(spec).chain():

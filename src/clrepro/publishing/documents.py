@@ -118,5 +118,5 @@ def _headlines(ran: list[Results]) -> str:
                 judged.setdefault(text, []).append(f"{where}: {finding.verdict} (n = {n})")
     rows = [[text, "; ".join(verdicts)] for text, verdicts in judged.items()]
     table = tables.markdown(pd.DataFrame(rows, columns=["Claim", "Verdict"]))
-    total = counts.total()
-    return f"{table}\n\n{counts[True]} of the report's {total} tests still lack the runs for a verdict."
+    lacking = f"{counts[True]} of the report's {counts.total()} tests"
+    return f"{table}\n\n{lacking} still lack the runs for a verdict."

@@ -1,5 +1,8 @@
 """Execute a notebook with papermill, in this environment's Python."""
 
+import os
+import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,9 @@ class OwnKernel(AsyncKernelManager):
     """Ignores installed kernel specs: one named python3 may belong to another environment."""
 
     def __init__(self, **options: Any) -> None:
+        if os.name == "posix":  # a private socket: no open port, and no race for one
+            socket = Path(tempfile.gettempdir(), f"clrepro-{uuid.uuid4().hex[:8]}")
+            options |= {"transport": "ipc", "ip": str(socket)}
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
 

@@ -32,7 +32,7 @@ def dots(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
             ax.text(0.03, y - 0.3 * bool(values), note, color=GREY, fontsize="x-small", **place)
         rows.append(_place(cell) | {"metric": metric, "n": len(values)} | _numbers(interval))
     label_rows(ax, cells)
-    ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     if not any(cell.values(metric) for cell in cells):
         ax.set_xticks([])
     ax.set_xlabel(axis_label(metric))

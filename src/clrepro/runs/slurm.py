@@ -4,12 +4,14 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import submitit
-from submitit.core.utils import UncompletedJobError
+from submitit.core.utils import FailedJobError
 from submitit.helpers import Checkpointable
 
 from clrepro.errors import UserError
+from clrepro.files import write_bytes
 from clrepro.paths import store_root
 from clrepro.runs.store import Entry
 from clrepro.runs.worker import Outcome, attempt
@@ -17,6 +19,7 @@ from clrepro.settings.params import Execution
 
 ARRAY_SIZE = 1000  # Slurm's default limit
 REQUEUES = 100  # after a time limit; each goes on from the run's last checkpoint
+POLL_SECONDS = 10
 
 
 class ResumingRun(Checkpointable):
@@ -27,11 +30,12 @@ class ResumingRun(Checkpointable):
             raise RuntimeError(outcome.cause)
 
 
-def submit(entries: Sequence[Entry], execution: Execution) -> dict[Entry, submitit.Job[None]]:
+def submit(entries: Sequence[Entry], execution: Execution) -> dict[Entry, str]:
+    """Submit the runs that are not in the queue already, and return their job ids."""
     if not shutil.which("sbatch"):
         raise UserError("sbatch is not on the PATH. Use a login node, or set executor: local.")
-    options = execution.slurm
-    executor = submitit.SlurmExecutor(store_root() / "slurm", max_num_timeout=REQUEUES)
+    options, queued = execution.slurm, _queued()
+    executor = submitit.SlurmExecutor(_logs(), max_num_timeout=REQUEUES)
     executor.update_parameters(
         job_name="clrepro",
         partition=options.partition,
@@ -43,36 +47,53 @@ def submit(entries: Sequence[Entry], execution: Execution) -> dict[Entry, submit
         array_parallelism=options.parallel,
         signal_delay_s=30,
     )
-    jobs: list[submitit.Job[None]] = []
-    try:
-        for start in range(0, len(entries), ARRAY_SIZE):
-            part = entries[start : start + ARRAY_SIZE]
-            jobs += executor.map_array(ResumingRun(), part, [execution.device] * len(part))
-    except UncompletedJobError as error:
-        raise UserError(f"{str(error).strip()}\nCheck execution.slurm in params.yaml.") from None
-    return dict(zip(entries, jobs, strict=True))
+    new = [entry for entry in entries if _job_of(entry) not in queued]
+    for start in range(0, len(new), ARRAY_SIZE):
+        part = new[start : start + ARRAY_SIZE]
+        try:
+            jobs = executor.map_array(ResumingRun(), part, [execution.device] * len(part))
+        except FailedJobError as error:
+            raise UserError(
+                f"{str(error).strip()}\nCheck execution.slurm in params.yaml."
+            ) from None
+        for entry, job in zip(part, jobs, strict=True):
+            write_bytes(_job_file(entry), job.job_id.encode())
+    return {entry: _job_of(entry) for entry in new}
 
 
 def execute(entries: Sequence[Entry], execution: Execution) -> Iterator[dict[Entry, Outcome]]:
-    """Yield the runs that have just ended. If interrupted, the jobs go on."""
-    jobs = submit(entries, execution)
+    """Yield the runs that have just ended. If this is interrupted, the jobs go on."""
+    submit(entries, execution)
+    jobs = {entry: _job_of(entry) for entry in entries}
     while jobs:
-        time.sleep(2)
+        time.sleep(POLL_SECONDS)
         queued = _queued()
-        ended = {entry: job for entry, job in jobs.items() if job.job_id not in queued}
-        jobs = {entry: job for entry, job in jobs.items() if entry not in ended}
-        yield {entry: _outcome(entry, job) for entry, job in ended.items()}
+        ended = [entry for entry, job in jobs.items() if job not in queued]
+        yield {entry: _outcome(entry, jobs.pop(entry)) for entry in ended}
 
 
 def _queued() -> set[str]:
-    """Ask squeue: submitit asks sacct, which needs accounting and misses killed jobs without it."""
+    """Ask squeue. submitit asks sacct, which needs a cluster with accounting."""
     command = ["squeue", "--me", "--name=clrepro", "--array", "--noheader", "--format=%i"]
-    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(f"squeue failed: {done.stderr.strip()}. Any jobs go on; try again later.")
+    return set(done.stdout.split())
 
 
-def _outcome(entry: Entry, job: submitit.Job[None]) -> Outcome:
+def _outcome(entry: Entry, job: str) -> Outcome:
     if entry.record():
         return Outcome("done")
-    return Outcome(
-        "failed", f"Slurm job {job.job_id} ended without a record. See {job.paths.stderr}"
-    )
+    return Outcome("failed", f"Slurm job {job} left no record. See {_logs() / job}_0_log.err")
+
+
+def _job_of(entry: Entry) -> str:
+    return _job_file(entry).read_text() if _job_file(entry).exists() else ""
+
+
+def _job_file(entry: Entry) -> Path:
+    return entry.folder / "slurm-job"
+
+
+def _logs() -> Path:
+    return store_root() / "slurm"

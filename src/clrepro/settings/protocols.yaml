@@ -54,7 +54,7 @@
   settings: {tasks: 4, batch_size: 16, meta_tasks: 3, meta_lr: 0.003, trace_every: 5}
 - profile: demo
   benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
-  settings: {tasks: 3, samples: 2000, test_samples: 500}
+  settings: {tasks: 3, samples: 3000, test_samples: 500}
 - profile: demo
   benchmarks: [pmnist]
   settings: {tasks: 4, samples: 500, test_samples: 500, width: 100, steps: 2}

@@ -17,7 +17,9 @@ def load(dataset: str) -> Arrays:
         return digits
     facts = DEMO[dataset]
     rng = np.random.default_rng(list(dataset.encode()))
-    palette = rng.uniform(0.3, 1, size=(facts.classes, 3))
+    # With one class a digit, colour must tell nothing: it survives a permutation, so nothing
+    # would be forgotten.
+    palette = rng.uniform(0.3 if facts.classes > DIGITS else 1, 1, size=(facts.classes, 3))
     return Arrays(
         *_stand_in(digits.train_images, digits.train_labels, facts.train, facts, palette, rng),
         *_stand_in(digits.test_images, digits.test_labels, facts.test, facts, palette, rng),

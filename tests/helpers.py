@@ -1,0 +1,85 @@
+"""Tiny runs, and random batches for driving a method by hand."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from ruamel.yaml import YAML
+
+from clrepro.data.samples import Batch, Held
+from clrepro.methods import NAMES
+from clrepro.runs.compute import build_method
+from clrepro.runs.spec import applicable, resolve
+
+REPOSITORY = Path(__file__).parent.parent
+METHODS = [name for name in NAMES if name != "hm-meta"]
+TINY = {"tasks": 3, "samples": 40, "test_samples": 50, "batch_size": 10, "meta_tasks": 2}
+TINY |= {"memory": 10, "replay": 5, "candidates": 12, "reference": 8}
+
+
+def tiny(method, benchmark="pmnist", **changes):
+    """A run of a fraction of a second. CCLL needs a ResNet, so it gets a split benchmark."""
+    benchmark = "split-cifar" if method == "ccll" else benchmark
+    width = 2 if benchmark.startswith("split") else 12
+    return resolve(benchmark, method, "demo", applicable(method, TINY | {"width": width}) | changes)
+
+
+def built(method, benchmark="pmnist", **changes):
+    return build_method(tiny(method, benchmark, **changes))
+
+
+def random_batch(method, size, task=0, seed=0):
+    generator = torch.Generator().manual_seed(1000 * task + seed)
+    x = torch.rand(size, *method.context.shape, generator=generator)
+    return Batch(x, torch.randint(5, (size,), generator=generator), torch.full((size,), task))
+
+
+def teach(method, tasks, size=30, finish=True):
+    """What the loop does, on random tasks. Without `finish` the last task is only begun."""
+    for task in tasks:
+        data = Held(random_batch(method, size, task))
+        with method.starting(task):
+            method.begin_task(data)
+            if task == tasks[-1] and not finish:
+                break
+            for batch in data.batches(method.settings.batch_size):
+                method.observe(batch)
+            method.end_task(data)
+    return method
+
+
+def same_state(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def arguments(spec):
+    """The `clrepro run` arguments for a run."""
+    settings = {key: value for key, value in spec.settings.items() if value is not None}
+    return ["run", spec.benchmark, spec.method, *(f"--set={k}={v}" for k, v in settings.items())]
+
+
+def clrepro(*words, **options):
+    command = [sys.executable, "-m", "clrepro", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+
+def copy_project(folder, *names):
+    for name in names:
+        if (REPOSITORY / name).is_dir():
+            ignored = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(REPOSITORY / name, folder / name, ignore=ignored)
+        else:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPOSITORY / name, folder / name)
+    return folder
+
+
+def edit_params(folder, change):
+    """Apply `change` to the parsed params.yaml of a project."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.sort_base_mapping_type_on_output = False
+    params = yaml.load(folder / "params.yaml")
+    change(params)
+    yaml.dump(params, folder / "params.yaml")

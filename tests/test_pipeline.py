@@ -1,0 +1,196 @@
+"""The real pipeline, with DVC and papermill, at a tiny size."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from helpers import METHODS, REPOSITORY, TINY, clrepro, copy_project, edit_params
+
+from clrepro import UserError, load_checkpoint
+from clrepro.report.notebooks import execute
+from clrepro.settings.params import read_params
+from clrepro.settings.yaml_text import read_yaml
+
+pytestmark = pytest.mark.xdist_group("pipeline")
+
+EXPERIMENTS = list(read_params(REPOSITORY / "params.yaml").experiments)
+FILES = ["dvc.yaml", "params.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"]
+
+
+class Project:
+    def __init__(self, root):
+        self.root, self.build = root, root / "build" / "demo"
+        self.env = {key: value for key, value in os.environ.items() if "CLREPRO" not in key}
+        self.env |= {"PYTHONPATH": str(root / "src"), "DISPLAY": ":77", "MPLBACKEND": "TkAgg"}
+
+    def git(self, *words):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *words]
+        return subprocess.check_output(command, cwd=self.root, text=True)
+
+    def repro(self):
+        """The stages that ran."""
+        done = clrepro("repro", cwd=self.root, env=self.env)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return re.findall(r"Running stage '(.*)'", done.stdout)
+
+    def stored_runs(self):
+        return {path.parent.name for path in self.root.glob(".runs/runs/*/record.json")}
+
+
+def shrink(params):
+    params.update(seeds=1, skip=["core50"], retune=["hm_forty_tasks"])
+    params["settings"] = TINY | {"tasks": 2, "samples": 30, "width": 4, "steps": 1}
+    del params["settings"]["memory"]
+    params["variants"]["oewc/sweep"] = {"alpha": [1, 1e30]}
+    params["tuning"]["hm_forty_tasks"].update(
+        tasks=2, settings=params["settings"], configurations=2, most_configurations=2
+    )
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    root = tmp_path_factory.mktemp("a path with spaces")
+    project = Project(copy_project(root, "src", "notebooks", "results/tuning", *FILES))
+    edit_params(root, shrink)
+    project.git("init", "--quiet")
+    project.git("add", ".")
+    project.git("commit", "--quiet", "--message", "tiny")
+    project.repro()
+    return project
+
+
+def test_every_experiment_has_a_stage_and_a_clean_notebook():
+    stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
+    trained = [name for key in stages if key.startswith("train") for name in stages[key]["foreach"]]
+    notebooks = sorted(REPOSITORY.glob("notebooks/*.ipynb"))
+    assert sorted(EXPERIMENTS) == sorted(trained) == sorted(stages["notebook"]["foreach"])
+    assert sorted(EXPERIMENTS) == [path.stem for path in notebooks]
+    for cells in (nbformat.read(path, 4).cells for path in notebooks):
+        assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == 1
+        assert not any(cell.get("outputs") for cell in cells)
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS)
+def test_each_notebook_writes_its_figures_or_tables_marked_as_a_demo(project, experiment):
+    folder = project.build / "figures" / experiment
+    figures, tables = list(folder.glob("*.pdf")), list(folder.glob("*.tex"))
+    assert figures or tables
+    for figure in figures:
+        assert b"/Type3" not in figure.read_bytes()
+        assert b"/FontFile2" in figure.read_bytes()
+        assert figure.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    for table in tables:
+        assert "DEMO" in table.read_text(encoding="utf-8")
+        assert "DEMO" in table.with_suffix(".md").read_text(encoding="utf-8")
+    for file in figures + tables:
+        rows = csv.DictReader(file.with_suffix(".csv").read_text(encoding="utf-8").splitlines())
+        assert {row["caveat"] for row in rows} == {"demo"}
+
+
+def test_every_method_leaves_a_checkpoint_that_loads(project):
+    files = list(project.build.glob("checkpoints/*/*.pt"))
+    assert set(METHODS) <= {file.stem.split("_")[1] for file in files}
+    oewc = load_checkpoint(project.build / "checkpoints/hm_fig4_mnist/mnist-perm_oewc_0.pt")
+    assert oewc.fisher.max() > 0
+    assert (project.build / "checkpoints/hm_fig4_mnist/mnist-perm_hm_meta_0.pt").exists()
+
+
+def test_skipped_and_diverged_cells_say_so(project):
+    def lines(name):
+        return (project.build / "figures" / name).read_text(encoding="utf-8").splitlines()
+
+    table2 = lines("nccl_table2_benchmarks/nccl_table2_benchmarks.md")
+    assert {"not run" in line for line in table2 if "CORe50" in line} == {True}
+    assert not any("not run" in line for line in table2 if "CORe50" not in line)
+    sweep = lines("hm_constant_alpha/hm_constant_alpha_table.md")
+    assert ["1e+30" in line for line in sweep if "1 diverged" in line] == [True]
+
+
+def test_runs_use_the_retuned_settings(project):
+    (tuning,) = [
+        t
+        for t in json.loads((project.build / "tuning" / "mnist.json").read_text())["searches"]
+        if t["method"] == "hm"
+    ]
+    index = json.loads((project.build / "experiments" / "hm_fig4_mnist.json").read_text())
+    cell = next(cell for cell in index["cells"] if cell["label"] == "hm")
+    assert len(tuning["trials"]) == 2
+    assert cell["settings"]["meta_lr"] == tuning["choice"]["meta_lr"]
+
+
+def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
+    assert project.repro() == []
+    assert project.git("status", "--porcelain") == "?? dvc.lock\n"
+
+
+def test_deleted_outputs_come_back_from_the_cache(project):
+    figure = project.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.png"
+    before = figure.read_bytes()
+    shutil.rmtree(project.root / "build")
+    assert project.repro() == []
+    assert figure.read_bytes() == before
+
+
+def test_editing_a_notebook_reruns_it_alone(project):
+    path = project.root / "notebooks" / "hm_table1_datasets.ipynb"
+    notebook = nbformat.read(path, 4)
+    notebook.cells[0].source += " Edited."
+    nbformat.write(notebook, path)
+    assert project.repro() == ["notebook@hm_table1_datasets"]
+
+
+def test_editing_a_method_reruns_only_its_runs(project):
+    before = project.stored_runs()
+    with (project.root / "src/clrepro/methods/ccll.py").open("a") as source:
+        source.write("EDITED = True\n")
+    expected = ["plan", "train_nccl@nccl_table3_ccll", "notebook@nccl_table3_ccll"]
+    assert project.repro() == expected
+    assert {name.split("_")[1] for name in project.stored_runs() - before} == {"ccll"}
+
+
+def test_a_dvc_remote_shares_results_with_a_folder_that_has_no_git(project, tmp_path):
+    def dvc(root, *words):
+        subprocess.run([sys.executable, "-m", "dvc", *words], cwd=root, check=True)
+
+    other = Project(tmp_path / "colleague")
+    ignored = shutil.ignore_patterns(".git", ".runs", "build", "cache", "tmp")
+    dvc(project.root, "remote", "add", "--local", "--default", "shared", tmp_path / "remote")
+    dvc(project.root, "push")
+    shutil.copytree(project.root, other.root, ignore=ignored)
+    dvc(other.root, "config", "--local", "core.no_scm", "true")
+    dvc(other.root, "pull")
+    assert other.repro() == []
+    assert (other.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"profil": "demo"}, "unknown notebook parameter 'profil'. Did you mean 'profile'"),
+        ({"profile": "demo", "methods": "hm,owec"}, "Did you mean 'oewc'"),
+    ],
+)
+def test_a_misspelt_notebook_parameter_fails(project, parameters, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(project.root)
+    with pytest.raises(UserError, match=message):
+        execute(REPOSITORY / "notebooks/hm_fig4_mnist.ipynb", tmp_path / "out.ipynb", **parameters)
+
+
+def test_the_kernel_is_this_environments_whatever_python3_names(tmp_path, monkeypatch):
+    spec = tmp_path / "kernels" / "python3"
+    spec.mkdir(parents=True)
+    (spec / "kernel.json").write_text(
+        '{"argv": ["false"], "display_name": "", "language": "python"}'
+    )
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
+    cell = nbformat.v4.new_code_cell("import sys; print(sys.prefix)")
+    metadata = {"language_info": {"name": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata=metadata), tmp_path / "in.ipynb")
+    execute(tmp_path / "in.ipynb", tmp_path / "out.ipynb")
+    assert nbformat.read(tmp_path / "out.ipynb", 4).cells[-1].outputs[0].text.strip() == sys.prefix

@@ -1,0 +1,154 @@
+"""Intervals, verdicts and tables."""
+
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import REPOSITORY
+from scipy import stats as reference
+
+from clrepro import UserError
+from clrepro.report import kendall, stats, summary, tables
+from clrepro.report.claims import claims, findings, number_verdict
+from clrepro.report.measures import MEASURES
+from clrepro.report.papers import Printed
+from clrepro.report.results import Cell, Results
+from clrepro.report.stats import Sample
+from clrepro.runs.plan import Plan
+
+A, B = [70.0, 74.0, 73.0, 79.0], [68.0, 69.0, 72.5]
+
+
+def cell(label, scores, stream="same", **fields):
+    """None stands for a diverged run."""
+    records = [
+        {
+            "seed": seed,
+            "status": "diverged" if score is None else "ok",
+            "accuracy": [[(score or 0) / 100]],
+            "provenance": {"stream": f"{stream} {seed}"},
+        }
+        for seed, score in enumerate(scores)
+    ]
+    plain = {"sweep": {}, "settings": {}, "departures": {}, "seeds": 10, "files": []}
+    return Cell(benchmark="split-cifar", label=label, records=records, **plain | fields)
+
+
+def table3(*cells, profile="paper"):
+    return Results("nccl_table3_ccll", profile, ["split-cifar"], list(cells), {}, {})
+
+
+def verdict(results, claim="nccl-beats-ccll"):
+    return next(finding for finding in findings(results) if finding.claim.id == claim).verdict
+
+
+def test_intervals_equal_scipys():
+    mean = stats.mean_interval(Sample.of(A))
+    assert (mean.low, mean.high) == pytest.approx(reference.ttest_1samp(A, 0).confidence_interval())
+    welch = stats.welch_interval(Sample.of(A), Sample.of(B), 0.9)
+    expected = reference.ttest_ind(A, B, equal_var=False).confidence_interval(0.9)
+    assert (welch.low, welch.high) == pytest.approx(expected)
+    ratio = stats.variance_ratio_interval(Sample.of(A), Sample.of(B))
+    assert ratio.estimate == pytest.approx(np.var(A, ddof=1) / np.var(B, ddof=1))
+    assert reference.f(3, 2).cdf(ratio.estimate / ratio.low) == pytest.approx(0.975)
+    assert reference.f(3, 2).cdf(ratio.estimate / ratio.high) == pytest.approx(0.025)
+
+
+@pytest.mark.parametrize(
+    ("mean", "n", "expected"),
+    [
+        (71, 10, "matches"),
+        (72, 10, "inconclusive"),
+        (73, 10, "higher"),
+        (67, 10, "lower"),
+        (70, 2, "too few runs"),
+        (float("nan"), 0, "not run"),
+    ],
+)
+def test_a_number_against_the_papers(mean, n, expected):
+    assert number_verdict(Sample(mean, 0.5, n), Printed(70, 0.5, 10, "")) == expected
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "expected"),
+    [
+        ([51, 61.1, 71], [50, 60, 70], "supported"),  # only pairing can tell
+        ([50, 60, 70], [51, 61.1, 71], "contradicted"),
+        ([51, 59, 71], [50, 60, 70], "inconclusive"),
+        ([51, 61.1, 71, None], [50, 60, 70, 70], "inconclusive"),
+        ([51, 61.1, 71, 70], [50, 60, 70, None], "supported"),
+        ([90, 91], [50, 50], "too few runs"),
+        ([90, 91, 92], [], "not run"),
+    ],
+)
+def test_beats(ours, theirs, expected):
+    assert verdict(table3(cell("nccl", ours), cell("ccll", theirs))) == expected
+
+
+def test_beating_all_needs_every_pair():
+    def against(ctn):
+        weak = [cell(name, [50, 51, 50]) for name in ("gem", "agem", "mer", "mir")]
+        cells = [cell("nccl", [60, 60, 61]), cell("ctn", ctn), *weak]
+        results = Results("nccl_table2_benchmarks", "paper", ["split-cifar"], cells, {}, {})
+        own = (f for f in findings(results) if f.benchmark == "split-cifar")
+        return next(finding for finding in own if finding.claim.id == "nccl-best").verdict
+
+    found = [against(ctn) for ctn in ([50, 50, 50], [59, 61, 61], [70, 70, 70])]
+    assert found == ["supported", "inconclusive", "contradicted"]
+
+
+def test_pairing_refuses_different_streams():
+    with pytest.raises(UserError, match="saw different tasks"):
+        verdict(table3(cell("nccl", A), cell("ccll", B, stream="other")))
+
+
+@pytest.mark.parametrize(("profile", "departures"), [("demo", {}), ("paper", {"tasks": 3})])
+def test_reduced_runs_get_no_verdict(profile, departures):
+    results = table3(cell("nccl", A, departures=departures), cell("ccll", B), profile=profile)
+    assert "Not a replication" in results.caveat
+    assert verdict(results) == ""
+    assert set(summary.summary(results)["verdict"]) == {""}
+
+
+def test_diverged_runs_are_counted_and_never_averaged():
+    results = table3(cell("nccl", [70, None, 80]), cell("ccll", [None]), cell("ccll/trained", []))
+    table = tables.beside_the_paper(results, ["acc"])
+    assert table["n"].tolist() == ["2 + 1 diverged", "0 + 1 diverged", "0"]
+    assert table["ACC"].tolist() == ["75.00 ± 7.07", "diverged", "not run"]
+    row = summary.summary(results).iloc[0]
+    assert (row["n"], row["diverged"], row["mean"], row["paper"]) == (2, 1, 75, 74.39)
+
+
+def test_every_claim_names_cells_that_the_experiments_have():
+    planned = Plan.read("paper", REPOSITORY / "params.yaml").cells
+    for claim in claims():
+        have = {(c.benchmark, c.label) for c in planned[claim.experiment]}
+        labels = [name.split()[0] for name in (claim.a, *claim.b)]
+        assert {(b, label) for b in claim.benchmarks for label in labels} <= have, claim.id
+        assert set(claim.metrics) <= set(MEASURES)
+    assert len({claim.id for claim in claims()}) == len(claims())
+
+
+def test_measures_of_alpha_by_hand():
+    record = {"traces": {"alpha": [[1, 2, 3], [4, 4, 4]]}}
+    assert MEASURES["alpha_rise"].of(record) == (2 / 2 + 0) / 2
+    assert MEASURES["alpha_span"].of(record) == 4
+
+
+def test_text_stays_text_in_tables():
+    table = pd.DataFrame({"A_b": [r"[50% & $x|y$ \in #1", "1 ± 2"]})
+    lines = tables.latex(table, note="a_b").splitlines()
+    assert lines[2] == r"A\_b \\"
+    assert lines[4] == r"{[}50\% \& \$x\textbar{}y\$ \textbackslash{}in \#1 \\"
+    assert lines[5:8] == [r"1 $\pm$ 2 \\", r"\bottomrule", r"\multicolumn{1}{l}{a\_b} \\"]
+    assert r"x\|y" in tables.markdown(table)
+
+
+def test_sampled_kendall_tau_has_the_distribution_of_real_permutations():
+    exact = [reference.kendalltau(range(4), order).statistic for order in permutations(range(4))]
+    values, counts = np.unique(np.round(exact, 6), return_counts=True)
+    found, hits = np.unique(kendall.sample_tau(4, 100_000).round(6), return_counts=True)
+    np.testing.assert_allclose(found, values)
+    np.testing.assert_allclose(hits / 100_000, counts / 24, atol=0.005)
+    assert kendall.exact_sd(4) == pytest.approx(np.std(exact))

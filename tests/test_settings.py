@@ -1,0 +1,140 @@
+"""Bad input fails before any training, and says what to do."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers import REPOSITORY, copy_project, edit_params
+
+import clrepro
+from clrepro import UserError
+from clrepro.project import set_profile
+from clrepro.runs.plan import Plan
+from clrepro.runs.spec import resolve
+
+PARAMS = (REPOSITORY / "params.yaml").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "method", "options", "message"),
+    [
+        ("mnist-prem", "hm", {}, "Did you mean 'mnist-perm'"),
+        ("mnist-perm", "owec", {}, "Did you mean 'oewc'"),
+        ("mnist-perm", "oewc", {"alhpa": 1}, "Did you mean 'alpha'"),
+        ("mnist-perm", "imm", {"merge": "mod"}, "Did you mean 'mode'"),
+        ("mnist-perm", "hm", {"profile": "papers"}, "Did you mean 'paper'"),
+        ("mnist-perm", "hm", {"meta_benchmark": "cifar-prem"}, "Did you mean 'cifar-perm'"),
+        ("mnist-perm", "oewc", {"lr": -1}, "lr: should be greater than 0"),
+        ("mnist-perm", "oewc", {"lr": float("nan")}, "lr: should be a finite number"),
+        ("mnist-perm", "oewc", {"lr": True}, "lr: expected a number"),
+        ("mnist-perm", "oewc", {"tasks": 10**6}, "less than or equal to 1000"),
+        ("mnist-perm", "oewc", {"seeds": range(10**9)}, "between 1 and 1000 seeds"),
+        ("mnist-perm", "oewc", {"seeds": [-1]}, "whole numbers from 0"),
+        ("mnist-perm", "oewc", {"jobs": 0}, "jobs: should be greater than or equal to 1"),
+        ("mnist-perm", "oewc", {"device": "gpu"}, "cannot use device 'gpu'"),
+        ("mnist-perm", "oewc", {"block": 4}, "block is a setting of the bperm benchmarks"),
+        ("mnist-bperm", "oewc", {"block": 8}, "nearest size that does is 7"),
+        ("mnist-bperm", "oewc", {"block": 28}, "nearest size that does is 14"),
+        ("split-cifar", "er", {"tasks": 21}, "at most 20 tasks"),
+        ("split-cifar", "er", {"batch_size": 1}, "BatchNorm needs"),
+        ("split-cifar", "hm", {}, "Set meta_benchmark"),
+        ("pmnist", "ccll", {}, "Use a split benchmark"),
+        ("pmnist", "nccl", {"memory": 0}, "current=incoming"),
+        ("pmnist", "ctn", {"memory": 0}, "memory: should be greater than or equal to 5"),
+    ],
+)
+def test_a_bad_run_is_refused(benchmark, method, options, message, store_root):
+    with pytest.raises(UserError, match=message):
+        clrepro.run(benchmark, method, **options)
+    assert not (store_root / "runs").exists()
+
+
+def test_names_may_be_typed_in_any_case():
+    typed = resolve("MNIST-Perm", "IMM", "Demo", {"LR": "1e-3", "merge": "Mode"})
+    assert typed == resolve("mnist-perm", "imm", "demo", {"lr": 0.001, "merge": "mode"})
+
+
+def read(tmp_path, text, encoding="utf-8", profile=None):
+    (tmp_path / "params.yaml").write_bytes(text.encode(encoding))
+    return Plan.read(profile, tmp_path / "params.yaml")
+
+
+def changed(old, new):
+    assert old in PARAMS
+    return PARAMS.replace(old, new, 1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("profile: demo", "profil: demo", "Did you mean 'profile'"),
+        ("profile: demo", "profile: published", "Choose from: demo, paper"),
+        ("profile: demo", "profile: Paper", "in lower case"),
+        ("skip: []", "skip: [core]", "Did you mean 'core50'"),
+        ("skip: []", "skip: []\nskip: []", 'line 7: found duplicate key "skip"'),
+        ("skip: []", "skip: [", "params.yaml, line"),
+        ("seeds: null", "seeds: 1000000", "seeds: should be less than or equal to 1000"),
+        ("retune: []", "retune: [pmnst]", "Did you mean 'pmnist'"),
+        ("settings: {} ", "settings: {learning_rate: 1} ", "unknown setting 'learning_rate'"),
+        ("executor: local", "executor: slrum", "Did you mean 'slurm'"),
+        ("[single, ewc,", "[single, ecw,", "hm_fig4_mnist: unknown method 'ecw'"),
+        ("[single, ewc,", "[single, single,", "lists single twice"),
+        ("imm, imm/mode,", "imm, imm/mod,", "Did you mean 'imm/mode'"),
+        ("[1, 2, 4, 7, 14]", "[1, 5]", "hm_fig3_bperm: single on mnist-bperm: block 5"),
+        ("[1, 2, 4, 7, 14]", "[]", "block is an empty list"),
+    ],
+)
+def test_a_bad_params_file_is_refused(old, new, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, changed(old, new))
+
+
+def test_a_params_file_as_people_save_and_type_it(tmp_path):
+    clean = changed("settings: {} ", "settings: {lr: 0.001} ")
+    typed = clean.replace("lr: 0.001", "lr: 1e-3").replace(" hm, ", " HM, ").replace("\n", "\r\n")
+    assert read(tmp_path, typed, "utf-8-sig").runs() == read(tmp_path, clean).runs()
+    with pytest.raises(UserError, match="Save it as UTF-8"):
+        read(tmp_path, clean, "utf-16")
+
+
+def test_a_cap_on_seeds_and_skipped_datasets_leave_the_other_runs_as_they_are(tmp_path):
+    whole = read(tmp_path, PARAMS, profile="paper")
+    text = changed("seeds: null", "seeds: 2").replace("skip: []", "skip: [CIFAR10, core50]")
+    kept = [
+        run
+        for run in whole.all_runs()
+        if run.seed < 2 and not any(r.dataset in ("cifar10", "core50") for r in run.chain())
+    ]
+    assert set(read(tmp_path, text, profile="paper").all_runs()) == set(kept)
+
+
+def test_only_a_change_to_the_protocol_counts_as_a_departure(tmp_path):
+    def departures():
+        cells = Plan.read("paper", tmp_path / "params.yaml").cells.values()
+        return {pair for group in cells for cell in group for pair in cell.departures.items()}
+
+    copy_project(tmp_path, "params.yaml")
+    assert departures() == set()
+    edit_params(tmp_path, lambda p: p["experiments"]["hm_fig4_mnist"].update(settings={"tasks": 3}))
+    assert departures() == {("tasks", 3)}
+
+
+def test_setting_the_profile_changes_one_word(tmp_path):
+    file = tmp_path / "params.yaml"
+    file.write_bytes(b'\xef\xbb\xbfprofile: "demo"  # demo or paper\r\nseeds: 3\r\n')
+    set_profile(file, "paper")
+    assert file.read_bytes() == b'\xef\xbb\xbfprofile: "paper"  # demo or paper\r\nseeds: 3\r\n'
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import clrepro.cli", ["numpy", "pydantic", "torch"]),
+        ("import clrepro.stages as s, clrepro.report.page; s.Plan.read().runs()", ["torch"]),
+        ("import clrepro.runs.compute", ["clrepro.report", "matplotlib"]),
+    ],
+)
+def test_imports_point_one_way(code, absent):
+    check = f"{code}; import sys; print([name for name in {absent} if name in sys.modules])"
+    done = subprocess.run([sys.executable, "-c", check], cwd=REPOSITORY, capture_output=True)
+    assert done.stdout.strip() == b"[]", done.stderr

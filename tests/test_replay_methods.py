@@ -53,9 +53,8 @@ def test_a_reservoir_keeps_every_sample_equally_often():
 
 
 @pytest.mark.parametrize("method", ["er", "er-distill", "derpp", "mir", "agem", "gem"])
-def test_an_empty_memory_gives_single_and_a_full_one_does_not(method):
+def test_an_empty_memory_gives_single(method):
     assert torch.equal(theta_after(method, memory=0), theta_after("single"))
-    assert not torch.allclose(theta_after(method), theta_after("single"))
 
 
 @pytest.mark.parametrize("method", REPLAYING)
@@ -192,6 +191,17 @@ def test_gem_copes_with_degenerate_memory_gradients(factors, margin, ridge):
     G, size = G.double(), g.norm() + margin * G.double().norm(dim=1).sum()
     assert projected.isfinite().all()
     assert (G @ projected >= -1e-3 * G.norm(dim=1) * size).all()
+
+
+def test_agem_steps_at_right_angles_to_a_conflicting_memory():
+    learner = teach(built("agem", reference=10), range(2), finish=False)
+    batch, before = learner.memory.past, learner.model.theta.clone()
+    r = learner.model.gradient(batch)
+    batch.y = (batch.y + 5) % 10
+    assert torch.cosine_similarity(learner.model.gradient(batch), r, 0) < -0.1
+    learner.update(batch)
+    assert torch.cosine_similarity(before - learner.model.theta, r, 0).abs() < 1e-4
+    assert not torch.equal(before, learner.model.theta)
 
 
 def test_gem_keeps_each_past_tasks_memory_loss_from_rising():

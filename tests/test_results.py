@@ -1,6 +1,5 @@
 """The committed figures, tables and pages are what the committed records give."""
 
-import os
 import re
 
 import pytest
@@ -38,7 +37,8 @@ def test_figures_redraw_with_no_display_data_or_training(tmp_path, monkeypatch, 
     done = clrepro("figures")
     assert done.returncode == 0, done.stderr
     assert not (store_root / "runs").exists()
-    assert sorted(os.listdir("figures")) == sorted(os.listdir(REPOSITORY / "figures"))
+    drawn, committed = ({f.name for f in root.glob("figures/*")} for root in (tmp_path, REPOSITORY))
+    assert drawn == committed
     for file in (tmp_path / "figures").iterdir():
         if file.suffix in (".csv", ".md", ".tex"):  # images depend on Matplotlib's version
             assert file.read_text("utf-8") == (REPOSITORY / "figures" / file.name).read_text(

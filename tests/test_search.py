@@ -47,8 +47,8 @@ def test_ladders():
 
 
 def test_a_winning_edge_extends_the_search_for_every_method_alike():
-    found = search(peaked_at(alpha=30, meta_lr=5e-4), {"oewc": ["alpha"], "hm": ["meta_lr"]}, 3, 20)
-    assert (found["oewc"]["choice"], found["hm"]["choice"]) == ({"alpha": 30}, {"meta_lr": 5e-4})
+    found = search(peaked_at(alpha=30, meta_lr=0.03), {"oewc": ["alpha"], "hm": ["meta_lr"]}, 3, 20)
+    assert (found["oewc"]["choice"], found["hm"]["choice"]) == ({"alpha": 30}, {"meta_lr": 0.03})
     assert len(found["oewc"]["trials"]) == len(found["hm"]["trials"]) == 6
     assert not found["oewc"]["on_edge"]
 

@@ -61,8 +61,9 @@ def plan(profile: Profile = None) -> None:
     """List the runs that are done and left, with a time measured on this machine."""
     from clrepro.runs.estimate import overview
     from clrepro.runs.plan import Plan
+    from clrepro.runs.store import Store
 
-    print(overview(Plan.read(profile)))
+    print(overview(Plan.read(profile), Store()))
 
 
 @app.command()

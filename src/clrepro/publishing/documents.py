@@ -40,12 +40,12 @@ def documents(root: Path, everything: list[Results]) -> dict[Path, str]:
     return {
         root / "results" / "summary.csv": tables.csv(pd.concat(map(summary.summary, ran))),
         root / "results" / "claims.csv": tables.csv(pd.concat(map(summary.claim_rows, ran))),
-        report: _fill(report, sections),
-        readme: _fill(readme, {"findings": _headlines(ran)}),
+        report: fill(report, sections),
+        readme: fill(readme, {"findings": _headlines(ran)}),
     }
 
 
-def _fill(page: Path, blocks: dict[str, str]) -> str:
+def fill(page: Path, blocks: dict[str, str]) -> str:
     text = page.read_text(encoding="utf-8")
     for name, content in blocks.items():
         if not (block := re.search(BLOCK.format(name), text, re.DOTALL)):

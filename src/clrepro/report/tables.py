@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from statistics import fmean
 
 import pandas as pd
-from tabulate import tabulate
 
 from clrepro.report import papers
 from clrepro.report.claims import number_verdict
@@ -61,8 +60,9 @@ def costs(results: Results) -> pd.DataFrame:
 
 
 def markdown(table: pd.DataFrame) -> str:
-    escaped = table.map(lambda value: re.sub(r"([\\|*_<`])", r"\\\1", str(value)))
-    return tabulate(escaped.to_numpy(), list(table.columns), "github", disable_numparse=True)
+    escaped = table.map(lambda value: re.sub(r"([\\|*_<`$])", r"\\\1", str(value)))
+    rows = [table.columns, ["---"] * table.shape[1], *escaped.to_numpy()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def latex(table: pd.DataFrame, note: str = "") -> str:

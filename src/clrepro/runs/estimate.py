@@ -36,8 +36,8 @@ class Estimator:
         return self.speeds[_network(spec)].seconds(work_of(spec))
 
 
-def overview(plan: Plan) -> str:
-    store, execution = Store(), plan.params.execution
+def overview(plan: Plan, store: Store) -> str:
+    execution = plan.params.execution
     groups = {
         name: list(dict.fromkeys(part for spec in specs for part in spec.chain()))
         for name, specs in plan.runs().items()

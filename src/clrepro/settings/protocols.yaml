@@ -51,7 +51,7 @@
 # The demo: less data, fewer tasks and smaller networks. Small batches keep enough steps to learn.
 - profile: demo
   benchmarks: *hm
-  settings: {tasks: 4, batch_size: 16, meta_tasks: 3, meta_lr: 0.003, trace_every: 5}
+  settings: {tasks: 4, batch_size: 20, meta_tasks: 3, meta_lr: 0.03, trace_every: 5}
 - profile: demo
   benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
   settings: {tasks: 3, samples: 3000, test_samples: 500}

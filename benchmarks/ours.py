@@ -1,0 +1,32 @@
+"""Time one run of ours in a process of its own, with an empty store. Prints one JSON line.
+
+Usage: python ours.py BENCHMARK METHOD SETTINGS_JSON
+"""
+
+import json
+import resource
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from clrepro.metrics import average_accuracy
+from clrepro.runs.compute import compute
+from clrepro.runs.spec import resolve
+from clrepro.runs.store import Store
+
+
+def main():
+    benchmark, method, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+    with TemporaryDirectory() as empty:
+        entry = Store(runs=Path(empty)).entry(resolve(benchmark, method, "paper", settings))
+        record = compute(entry, "cpu")
+    result = record["seconds"] | {
+        "accuracy": average_accuracy(record["accuracy"]),
+        "passes": record["cost"]["passes"],
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""Time clrepro beside Avalanche, and measure how it grows. Writes speed.json and the docs' tables.
+
+Usage: python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [growth] [costs]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from clrepro.data.arrays import Arrays
+from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.data.stream import Stream
+from clrepro.files import read_json, write_json
+from clrepro.paths import raw_data_root
+from clrepro.runs import provenance
+from clrepro.runs.compute import CPU, build_method
+from clrepro.runs.estimate import overview
+from clrepro.runs.local import ONE_THREAD
+from clrepro.runs.plan import Plan
+from clrepro.runs.spec import resolve
+from clrepro.runs.store import Store
+from clrepro.runs.sweep import sweep
+from clrepro.settings.params import Execution
+
+HERE = Path(__file__).parent
+MEASUREMENTS = HERE / "speed.json"
+FINAL = {"evaluate": "final"}
+# Title, target speed-up, benchmark, method, settings.
+WORKLOADS = [
+    ("Online EWC, ten MNIST-PERM tasks", 6, "mnist-perm", "oewc", {"alpha": 1}),
+    ("GEM, pMNIST, one update a batch", 3, "pmnist", "gem", {"steps": 1}),
+    ("ER, pMNIST, one update a batch", 2, "pmnist", "er", {"steps": 1}),
+    (
+        "ER, three Split CIFAR-100 tasks, one update a batch",
+        1.5,
+        "split-cifar",
+        "er",
+        {"steps": 1, "tasks": 3},
+    ),
+]
+
+
+def last_line(*command):
+    done = subprocess.run(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def ours(benchmark, method, **settings):
+    return last_line(
+        sys.executable, HERE / "ours.py", benchmark, method, json.dumps(settings | FINAL)
+    )
+
+
+def seconds(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def matrix_multiply_rate():
+    """The best of several 1024³ float32 products, in operations a second."""
+    a, b = torch.rand(2, 1024, 1024)
+    return 2 * 1024**3 / min(seconds(lambda: a @ b) for _ in range(30))
+
+
+def against_avalanche(python):
+    rows = []
+    for title, target, benchmark, method, settings in WORKLOADS:
+        spec = resolve(benchmark, method, "paper", settings)
+        s, data = spec.typed_settings(), Arrays.open(Store().entry(spec).data)
+        stream = Stream(BENCHMARKS[benchmark], data, s, 0, CPU)
+        workload = {"method": method, "settings": spec.settings, "classes": stream.classes.tolist()}
+        theirs = last_line(
+            python, HERE / "avalanche_side.py", json.dumps(workload), raw_data_root()
+        )
+        mine = ours(benchmark, method, **settings)
+
+        batch = next(stream.train(0).batches(s.batch_size))
+        with FlopCounterMode(display=False) as counter:
+            build_method(spec).model.gradient(batch)
+        mine["updates"] = sum(len(stream.train(t)) for t in range(s.tasks)) // s.batch_size
+        operations = counter.get_total_flops() * mine["updates"] * mine["passes"]["backward"]
+        row = {"title": title, "target": target, "operations": operations}
+        rows.append(row | {"ours": mine, "avalanche": theirs, "peak": matrix_multiply_rate()})
+        print(rows[-1], file=sys.stderr)
+    return rows
+
+
+def growth(_):
+    def sweep_seconds(jobs):
+        spec = resolve("mnist-perm", "oewc", "paper", FINAL)
+        with TemporaryDirectory() as empty:
+            runs, store = [spec.with_seed(seed) for seed in range(8)], Store(runs=Path(empty))
+            return seconds(lambda: sweep(runs, store, Execution(jobs=jobs, device="cpu")))
+
+    def show_help():
+        subprocess.run([sys.executable, "-m", "clrepro", "--help"], capture_output=True, check=True)
+
+    return {
+        "oewc_10": ours("mnist-perm", "oewc"),
+        "hm_10": ours("mnist-perm", "hm", meta_tasks=2),
+        "oewc_40": ours("mnist-perm", "oewc", tasks=40),
+        "er_10": ours("pmnist", "er", tasks=10),
+        "er_40": ours("pmnist", "er", tasks=40),
+        "one_worker": sweep_seconds(1),
+        "two_workers": sweep_seconds(2),
+        "help": min(seconds(show_help) for _ in range(3)),
+    }
+
+
+def costs(_):
+    """From `clrepro plan`, as if nothing had been run."""
+    with TemporaryDirectory() as empty:
+        return overview(Plan.read("paper"), Store(runs=Path(empty)))
+
+
+def main():
+    parts = {"avalanche": against_avalanche, "growth": growth, "costs": costs}
+    torch.set_num_threads(1)
+    for part in sys.argv[2:] or parts:
+        measured = parts[part](sys.argv[1])
+        earlier = read_json(MEASUREMENTS) if MEASUREMENTS.exists() else {}
+        machine = {"hardware": provenance.processor(), "versions": provenance.versions()}
+        write_json(MEASUREMENTS, earlier | machine | {part: measured})
+    subprocess.run([sys.executable, HERE / "write_tables.py"], check=True)
+
+
+if __name__ == "__main__":
+    main()

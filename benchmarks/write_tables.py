@@ -1,0 +1,76 @@
+"""Write the tables of docs/speed.md from speed.json."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from clrepro.files import read_json
+from clrepro.publishing.documents import fill
+from clrepro.report.tables import markdown
+
+HERE = Path(__file__).parent
+PAGE = HERE.parent / "docs" / "speed.md"
+
+
+def avalanche_table(rows):
+    def side(run):
+        return f"{run['train']:.1f} s + {run['evaluate']:.1f} s, {run['accuracy']:.1%}"
+
+    def share(row, who):
+        return f"{row['operations'] / row[who]['train'] / row['peak']:.0%}"
+
+    return pd.DataFrame(
+        {
+            "Work": row["title"],
+            "Updates": f"{row['ours']['updates']:,} / {row['avalanche']['updates']:,}",
+            "Ours": side(row["ours"]),
+            "Avalanche": side(row["avalanche"]),
+            "Speed-up": f"{row['avalanche']['train'] / row['ours']['train']:.1f}×",
+            "Target": f"{row['target']}×",
+            "Share of peak": f"{share(row, 'ours')} / {share(row, 'avalanche')}",
+        }
+        for row in rows
+    )
+
+
+def growth_table(g):
+    def per_step(name):
+        """Corrected for the first task, which has nothing to replay."""
+        cost = {
+            n: g[f"{name}_{n}"]["train"] / n / g[f"{name}_{n}"]["passes"]["backward"]
+            for n in (10, 40)
+        }
+        return f"{cost[40] / cost[10]:.2f}×"
+
+    hm, workers = g["hm_10"]["train"] / g["oewc_10"]["train"], g["one_worker"] / g["two_workers"]
+    rows = {
+        "HM's training time over online EWC's, without meta-training": f"{hm:.2f}×",
+        "Online EWC: time per sample at forty tasks over ten": per_step("oewc"),
+        "ER: time per sample at forty tasks over ten": per_step("er"),
+        "Peak memory of an MNIST worker, ten tasks": f"{g['oewc_10']['peak_mb']:.0f} MB",
+        "Peak memory of an MNIST worker, forty tasks": f"{g['oewc_40']['peak_mb']:.0f} MB",
+        "Two workers over one, on eight online EWC runs": f"{workers:.2f}×",
+        "clrepro --help": f"{g['help']:.2f} s",
+    }
+    return pd.DataFrame(rows.items(), columns=["Measure", "Value"])
+
+
+def page():
+    measured = read_json(HERE / "speed.json")
+    rows = measured["avalanche"]
+    machine = (
+        f"Measured on two virtual cores of an {measured['hardware']}. One core multiplies matrices "
+        f"at {max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
+        f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}."
+    )
+    blocks = {
+        "machine": machine,
+        "avalanche": markdown(avalanche_table(rows)),
+        "growth": markdown(growth_table(measured["growth"])),
+        "costs": measured["costs"],
+    }
+    return fill(PAGE, blocks)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

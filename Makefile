@@ -19,7 +19,7 @@ figures: $(READY)
 	.venv/bin/clrepro figures
 
 lab: $(READY)
-	.venv/bin/jupyter lab notebooks
+	.venv/bin/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
 
 # `make CONDA=` takes the pip route even where conda is installed.
 $(READY): environment.yml pyproject.toml

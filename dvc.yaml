@@ -3,12 +3,12 @@
 stages:
   plan:
     cmd: clrepro stage plan build/${profile}
-    deps: [params.yaml, results/tuning, src/clrepro]
+    deps: [params.yaml, plugins, results, src/clrepro]
     outs:
       - build/${profile}/plan
 
   data:
-    foreach: &datasets [mnist, cifar10, cifar100, miniimagenet, core50]
+    foreach: &datasets [mnist, cifar10, cifar100, miniimagenet, core50, own]  # own: plugins/datasets
     do:
       cmd: clrepro stage data build/${profile} ${item}
       deps:
@@ -45,6 +45,8 @@ stages:
         - build/${profile}/plan/${item}.json
         - build/${profile}/data/mnist
         - build/${profile}/tuning/mnist.json
+        - build/${profile}/data/own
+        - build/${profile}/tuning/own.json
         - src/clrepro/runs
       outs:
         - build/${profile}/experiments/${item}.json
@@ -61,6 +63,8 @@ stages:
         - build/${profile}/data/cifar10
         - build/${profile}/tuning/mnist.json
         - build/${profile}/tuning/cifar10.json
+        - build/${profile}/data/own
+        - build/${profile}/tuning/own.json
         - src/clrepro/runs
 
   train_nccl:
@@ -77,6 +81,8 @@ stages:
         - build/${profile}/tuning/cifar100.json
         - build/${profile}/tuning/miniimagenet.json
         - build/${profile}/tuning/core50.json
+        - build/${profile}/data/own
+        - build/${profile}/tuning/own.json
         - src/clrepro/runs
 
   notebook:
@@ -107,3 +113,7 @@ stages:
       outs:
         - build/${profile}/figures/${item}
         - build/${profile}/notebooks/${item}.ipynb
+      plots:
+        - build/${profile}/plots/${item}
+      metrics:
+        - build/${profile}/metrics/${item}

@@ -17,6 +17,7 @@ dependencies:
   - matplotlib-base
   - dvc>=3.60
   - papermill>=2.6
+  - nbconvert-core
   - ipykernel
   - jupyterlab
   - ipywidgets

@@ -5,6 +5,7 @@ profile: demo  # demo: minutes, no download. paper: the real data at the papers'
 seeds: null    # a cap on each experiment's number of seeds, such as 3
 skip: []       # datasets to leave out, such as [miniimagenet, core50]
 retune: []     # searches under `tuning` to run again, in place of the choices in results/
+reuse: false   # true takes the runs that results/ has from there, and trains only the others
 settings: {}   # changes to every run that has the setting, such as {lr: 0.01}
 
 execution:
@@ -135,19 +136,19 @@ tuning:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
     axes: &hm_axes {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
-    most_configurations: 7
+    most_configurations: 5
   hm_forty_tasks:
     benchmarks: [mnist-perm]
     tasks: 40
     settings: {meta_tasks: 50}
     axes: *hm_axes
     configurations: 4
-    most_configurations: 7
+    most_configurations: 5
   hm_cifar:
     benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
     axes: *hm_axes
     configurations: 4
-    most_configurations: 7
+    most_configurations: 5
   pmnist:
     benchmarks: [pmnist]
     axes:
@@ -163,7 +164,7 @@ tuning:
       er-distill: [lr, distill]
       derpp: [lr, logit_weight]
     configurations: 4
-    most_configurations: 6
+    most_configurations: 4
   split_cifar: &split
     benchmarks: [split-cifar]
     settings: {tasks: 3}

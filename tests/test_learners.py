@@ -65,6 +65,15 @@ def test_closed_form_gradient_equals_autograd(extra):
         torch.testing.assert_close(fast.gradient(batch, extra), plain.gradient(batch, extra))
 
 
+def test_gradients_of_several_parts_in_one_pass_equal_autograd():
+    (fast, plain), batch = both_learners(), batch_of(12)
+    expected = torch.stack([plain.gradient(part) for part in (batch[:5], batch[5:7], batch[7:])])
+    for model in (fast, plain):
+        rows = torch.empty_like(expected)
+        model.gradient_rows(batch, [5, 2, 5], rows)
+        torch.testing.assert_close(rows, expected)
+
+
 def test_one_pass_over_two_batches_sums_their_losses():
     model, first, second = both_learners()[0], batch_of(4), batch_of(6)
     expected = model.gradient(first) + 0.3 * model.gradient(second)

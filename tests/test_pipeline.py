@@ -56,7 +56,7 @@ def shrink(params):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("a path with spaces")
-    project = Project(copy_project(root, "src", "notebooks", "results/tuning", *FILES))
+    project = Project(copy_project(root, "src", "notebooks", "plugins", "results", *FILES))
     edit_params(root, shrink)
     project.git("init", "--quiet")
     project.git("add", ".")
@@ -68,7 +68,7 @@ def project(tmp_path_factory):
 def test_every_experiment_has_a_stage_and_a_clean_notebook():
     stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
     trained = [name for key in stages if key.startswith("train") for name in stages[key]["foreach"]]
-    notebooks = sorted(REPOSITORY.glob("notebooks/*.ipynb"))
+    notebooks = sorted(REPOSITORY.glob("notebooks/[hn]*.ipynb"))
     assert sorted(EXPERIMENTS) == sorted(trained) == sorted(stages["notebook"]["foreach"])
     assert sorted(EXPERIMENTS) == [path.stem for path in notebooks]
     for cells in (nbformat.read(path, 4).cells for path in notebooks):

@@ -156,7 +156,7 @@ def test_a_crash_in_one_run_is_reported_after_the_others_finish(monkeypatch):
 def test_an_edit_changes_the_keys_of_just_the_methods_that_use_the_file(tmp_path):
     def digests():
         code = "from clrepro.runs.code import *; from clrepro.methods import NAMES; import json; "
-        code += "print(json.dumps({name: code_digest(name) for name in NAMES}))"
+        code += "print(json.dumps({name: code_digest(name, 'mlp') for name in NAMES}))"
         env = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
         return json.loads(subprocess.check_output([sys.executable, "-c", code], env=env))
 

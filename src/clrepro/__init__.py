@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from clrepro.errors import UserError
 
 if TYPE_CHECKING:
-    from clrepro.api import load_checkpoint, run
+    from clrepro.api import Method, load_checkpoint, run
 
-__all__ = ["UserError", "load_checkpoint", "run"]
+__all__ = ["Method", "UserError", "load_checkpoint", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,25 +1,23 @@
 """The Python calls behind the command line, which notebooks use too."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clrepro.errors import UserError
+from clrepro.methods.base import Method
 from clrepro.paths import results_root
 from clrepro.runs.record import Record, spec_of
-from clrepro.runs.spec import RunSpec, resolve
+from clrepro.runs.spec import RunSpec, refresh_own_datasets, resolve
 from clrepro.runs.store import Store
 from clrepro.runs.sweep import sweep
 from clrepro.runs.tuned import published_tunings, tuned_settings
 from clrepro.settings.params import MAX_SEEDS, Execution
 from clrepro.settings.strict import validate
 
-if TYPE_CHECKING:
-    from clrepro.methods.base import Method
+__all__ = ["Method", "execution_of", "load_checkpoint", "run", "run_specs"]
 
 
 def run(
@@ -48,6 +46,7 @@ def execution_of(jobs: int | None, device: str) -> Execution:
 def run_specs(
     benchmark: str, method: str, profile: str, seeds: int | Iterable[int], settings: dict[str, Any]
 ) -> list[RunSpec]:
+    refresh_own_datasets([benchmark])
     spec = resolve(benchmark, method, profile, settings)
     if spec.profile == "paper":
         tunings = published_tunings(results_root())
@@ -61,12 +60,16 @@ def run_specs(
     return [spec.with_seed(int(seed)) for seed in chosen]
 
 
-def load_checkpoint(path: str | Path) -> Method:
-    """Rebuild a method on the CPU as it stood when the checkpoint was written."""
+def load_checkpoint(source: str | Path | Record) -> Method:
+    """Rebuild a trained method on the CPU, from a checkpoint file or from a record of `run`."""
     from clrepro.runs.checkpoint import read_checkpoint
     from clrepro.runs.compute import CPU, build_method
 
-    saved = read_checkpoint(Path(path), CPU)
+    if isinstance(source, dict):
+        source = Store().entry(spec_of(source)).checkpoint_file
+        if not source.exists():
+            raise UserError("the store keeps the final model of seed 0 only. Run that seed here.")
+    saved = read_checkpoint(Path(source), CPU)
     method = build_method(spec_of(saved["run"]))
     method.load_state_dict(saved["state"])
     return method

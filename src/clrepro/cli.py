@@ -93,7 +93,7 @@ def submit(profile: Profile = None) -> None:
 
 @app.command()
 def repro(profile: Profile = None) -> None:
-    """Run the whole pipeline with DVC. --profile changes params.yaml."""
+    """Run the whole pipeline with DVC, in the project or an empty folder."""
     from clrepro.project import reproduce
 
     raise typer.Exit(reproduce(profile))
@@ -133,6 +133,16 @@ def figures() -> None:
     from clrepro.publishing.redraw import redraw
 
     redraw()
+
+
+@app.command()
+def export(
+    profile: Annotated[str | None, typer.Option(help="demo, paper or published.")] = None,
+) -> None:
+    """Write the executed notebooks as one web page, and their numbers as LaTeX macros."""
+    from clrepro.publishing.export import export
+
+    print(*export(profile), sep="\n")
 
 
 @app.command(hidden=True)

@@ -16,7 +16,7 @@ from clrepro.models.learner import Learner
 from clrepro.models.mlp_learner import MLPLearner
 from clrepro.models.networks import MLP, backbone
 from clrepro.models.resnet import ResNet18
-from clrepro.settings.common import CommonSettings
+from clrepro.settings.common import MODELS, CommonSettings
 
 
 @dataclass
@@ -33,10 +33,15 @@ class Context:
 
     @contextmanager
     def seeded(self, *labels: int | str) -> Iterator[None]:
-        """Seed torch's CPU generator inside the block, and leave the caller's as it was."""
+        """Seed torch's generators inside the block, and leave the caller's as they were."""
         rng = generator(self.seed, self.settings.stream, *labels)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        gpus = [self.device.index or 0] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(devices=gpus):
+            for source in [
+                torch.default_generator,
+                *(torch.cuda.default_generators[i] for i in gpus),
+            ]:
+                source.manual_seed(int(rng.integers(2**63)))
             yield
 
     def network(self, index: int = 0, adapt: Callable[[nn.Module], nn.Module] | None = None) -> Any:
@@ -50,7 +55,8 @@ class Context:
     def learner(self, network: nn.Module) -> Learner:
         if type(network) is MLP and self.head_size is None:
             return MLPLearner(network)
-        return Learner(network, self.head_size)
+        # A user's network may call .view() on its activations, which channels-last would break.
+        return Learner(network, self.head_size, channels_last=self.settings.model in MODELS)
 
     def memory(self, capacity: int, reservoir: bool = False, logits: bool = False) -> Memory:
         x = torch.empty(0, *self.shape, device=self.device)

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+PACKAGE = Path(__file__).parent
+
 
 def project_root() -> Path:
     """The nearest folder that holds the pipeline, so that notebooks/ finds it too."""
@@ -19,7 +21,14 @@ def store_root() -> Path:
 
 
 def results_root() -> Path:
-    return project_root() / "results"
+    """Outside a project, the results that came with the package."""
+    root = project_root()
+    return (root if (root / "params.yaml").is_file() else bundle_root()) / "results"
+
+
+def bundle_root() -> Path:
+    """The project's files as a wheel carries them, or the checkout behind an editable install."""
+    return PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parent.parent
 
 
 def _is_project(folder: Path) -> bool:

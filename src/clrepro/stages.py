@@ -5,136 +5,150 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from clrepro.data import own
 from clrepro.data.benchmarks import BENCHMARKS
-from clrepro.data.catalog import REAL
-from clrepro.data.prepare import INFO
+from clrepro.data.catalog import OWN, REAL
 from clrepro.files import read_json, replacing_folder, write_json
 from clrepro.paths import project_root
-from clrepro.runs import index, tuned
+from clrepro.runs import tuned
 from clrepro.runs.code import code_digest
+from clrepro.runs.collect import Order, collect
 from clrepro.runs.experiments import Cell
+from clrepro.runs.index import run_name
 from clrepro.runs.plan import Plan
-from clrepro.runs.record import Record
+from clrepro.runs.record import spec_of
 from clrepro.runs.search import climbs, tune
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Store
 from clrepro.runs.sweep import sweep
 from clrepro.settings.params import Execution, Search
 
+# There is a data stage and a tune stage for each of these. All of a user's datasets share one.
+GROUPS = [*REAL, OWN.rstrip("/")]
+
 
 def plan_stage(build: Path) -> None:
     """Split params.yaml into one file per later stage, so that an edit reruns only what it must."""
     plan = Plan.read()
-    params = plan.params
+    # Without the outcome of `retune`, which comes later in the pipeline.
+    params, runs, reused = plan.params, plan.runs(plan.published_tunings()), plan.reused()
     with replacing_folder(build / "plan") as folder:
         write_json(folder / "execution.json", params.execution.model_dump())
-        for dataset in REAL:
-            wanted = {"profile": params.profile, "skip": dataset in params.skip}
-            write_json(folder / "data" / f"{dataset}.json", wanted)
-            write_json(folder / "tuning" / f"{dataset}.json", _tuning_plan(plan, dataset))
+        for group in GROUPS:
+            write_json(folder / "data" / f"{group}.json", _data_plan(plan, group))
+            write_json(folder / "tuning" / f"{group}.json", _tuning_plan(plan, group))
         for name, cells in plan.cells.items():
+            benchmarks = params.experiments[name].benchmark_names()
             content = {
                 "profile": params.profile,
-                "benchmarks": params.experiments[name].benchmark_names(),
+                "benchmarks": benchmarks,
+                "skip": [
+                    d for d in params.skip if d in {BENCHMARKS[b].dataset for b in benchmarks}
+                ],
                 "cells": [asdict(cell) for cell in cells],
-                "code": {cell.method: code_digest(cell.method) for cell in cells},
+                "code": _code(runs[name]),
+                "reused": [reused[spec] for spec in runs[name] if spec in reused],
             }
             write_json(folder / f"{name}.json", content)
 
 
-def _tuning_plan(plan: Plan, dataset: str) -> dict[str, Any]:
-    params = plan.params
-    searches: dict[str, Any] = {}
-    code: dict[str, str] = {}
-    for name in [] if dataset in params.skip else params.retune:
-        search = params.tuning[name]
-        own = [
-            c for c in climbs(search, params.profile, params.variants) if c.start.dataset == dataset
-        ]
-        if own:
-            benchmarks = list(dict.fromkeys(climb.start.benchmark for climb in own))
-            searches[name] = search.model_dump() | {"benchmarks": benchmarks}
-            code |= {climb.start.method: code_digest(climb.start.method) for climb in own}
-    kept = [t for t in plan.published_tunings() if BENCHMARKS[t["benchmark"]].dataset == dataset]
-    retuning = {"searches": searches, "variants": params.variants if searches else {}, "code": code}
-    return {"profile": params.profile, "kept": kept} | retuning
-
-
-def data_stage(build: Path, dataset: str) -> None:
+def data_stage(build: Path, group: str) -> None:
     """The store converts a dataset once; the copy here is the one that DVC caches."""
-    wanted, store = read_json(build / "plan" / "data" / f"{dataset}.json"), Store()
-    with replacing_folder(build / "data" / dataset) as folder:
-        if wanted["skip"]:
-            (folder / "skipped").touch()
-        else:
-            store.dataset(dataset, wanted["profile"])
-            source = store.dataset_folder(dataset, wanted["profile"])
-            shutil.copytree(source, folder, dirs_exist_ok=True)
+    plan, store = read_json(build / "plan" / "data" / f"{group}.json"), Store()
+    with replacing_folder(build / "data" / group) as folder:
+        (folder / ".keep").touch()  # DVC warns of an empty folder
+        for dataset in plan["datasets"]:
+            store.dataset(dataset, plan["profile"])
+            source = store.dataset_folder(dataset, plan["profile"])
+            shutil.copytree(source, folder / dataset.partition("/")[2], dirs_exist_ok=True)
 
 
-def tune_stage(build: Path, dataset: str) -> None:
-    plan = read_json(build / "plan" / "tuning" / f"{dataset}.json")
+def tune_stage(build: Path, group: str) -> None:
+    plan = read_json(build / "plan" / "tuning" / f"{group}.json")
     store, execution = Store(build / "data"), _execution(build)
     searches = plan["kept"]
     for name, given in plan["searches"].items():
         search = Search(**given)
-        group = climbs(search, plan["profile"], plan["variants"])
-        searches += tune(name, search, group, lambda runs: sweep(runs, store, execution, "tuning"))
-    write_json(build / "tuning" / f"{dataset}.json", {"format": tuned.FORMAT, "searches": searches})
+        methods = climbs(search, plan["profile"], plan["variants"])
+        searches += tune(
+            name, search, methods, lambda runs: sweep(runs, store, execution, "tuning")
+        )
+    write_json(build / "tuning" / f"{group}.json", {"format": tuned.FORMAT, "searches": searches})
 
 
 def train_stage(build: Path, experiment: str) -> None:
-    plan, store = read_json(build / "plan" / f"{experiment}.json"), Store(build / "data")
-    profile, cells = plan["profile"], [Cell(**cell) for cell in plan["cells"]]
-    datasets = list(dict.fromkeys(BENCHMARKS[name].dataset for name in plan["benchmarks"]))
-    tunings = tuned.read_tunings(build / "tuning" / f"{name}.json" for name in datasets)
-    runs = [cell.runs(profile, tunings) for cell in cells]
-    records = sweep(
-        [spec for specs in runs for spec in specs], store, _execution(build), experiment
+    plan = read_json(build / "plan" / f"{experiment}.json")
+    groups = dict.fromkeys(map(_group_of, plan["benchmarks"]))
+    order = Order(
+        experiment,
+        plan["profile"],
+        plan["benchmarks"],
+        [Cell(**cell) for cell in plan["cells"]],
+        tuned.read_tunings(build / "tuning" / f"{group}.json" for group in groups),
+        plan["skip"],
+        {spec_of(record): record for record in plan["reused"]},
     )
+    collect(order, build, Store(build / "data"), _execution(build))
 
-    with replacing_folder(build / "runs" / experiment) as folder:
-        (folder / ".keep").touch()  # DVC warns of an empty folder
-        for spec, record in records.items():
-            write_json(folder / f"{index.run_name(spec)}.json", record, indent=None)
-    with replacing_folder(build / "checkpoints" / experiment) as folder:
+
+def notebook_stage(build: Path, experiment: str) -> None:
+    """Execute the notebook, and lay out what `dvc plots` and `dvc metrics` show."""
+    from clrepro.report.notebooks import execute
+    from clrepro.report.results import Results
+
+    name, figures = f"{experiment}.ipynb", build / "figures" / experiment
+    source = project_root() / "notebooks" / name
+    execute(source, build / "notebooks" / name, profile=build.name, output=figures.as_posix())
+    with replacing_folder(build / "plots" / experiment) as folder:
         (folder / ".keep").touch()
-        for cell, specs in zip(cells, runs, strict=True):
-            _keep_checkpoints(cell, {spec: records[spec] for spec in specs}, store, folder)
-    entries = [
-        index.cell_entry(
-            cell,
-            cell.spec(profile, tunings),
-            [f"runs/{experiment}/{index.run_name(spec)}.json" for spec in specs],
-        )
-        for cell, specs in zip(cells, runs, strict=True)
+        for image in figures.glob("*.png"):
+            shutil.copy(image, folder)
+    with replacing_folder(build / "metrics" / experiment) as folder:
+        (folder / ".keep").touch()
+        for cell in Results.load(build, experiment).cells:
+            if cell.records:
+                file = "-".join([cell.method, *cell.variant.split()])
+                write_json(folder / cell.benchmark / f"{file}.json", cell.headline())
+
+
+def _data_plan(plan: Plan, group: str) -> dict[str, Any]:
+    """A user's datasets come with their digests, so that a changed file reruns the stage."""
+    datasets: dict[str, str | None] = {
+        name: own.refresh(name)["digest"] for name in plan.own_datasets
+    }
+    if group in REAL:
+        datasets = {} if group in plan.params.skip else {group: None}
+    return {"profile": plan.params.profile, "datasets": datasets}
+
+
+def _tuning_plan(plan: Plan, group: str) -> dict[str, Any]:
+    params, searches, starts = plan.params, {}, []
+    for name in [] if group in params.skip else params.retune:
+        search = params.tuning[name]
+        everything = [climb.start for climb in climbs(search, params.profile, params.variants)]
+        if here := [spec for spec in everything if _group_of(spec.benchmark) == group]:
+            benchmarks = list(dict.fromkeys(spec.benchmark for spec in here))
+            searches[name] = search.model_dump() | {"benchmarks": benchmarks}
+            starts += here
+    return {
+        "profile": params.profile,
+        "kept": [t for t in plan.published_tunings() if _group_of(t["benchmark"]) == group],
+        "searches": searches,
+        "variants": params.variants if searches else {},
+        "code": _code(starts),
+    }
+
+
+def _code(specs: list[RunSpec]) -> list[str]:
+    """Changes with the code behind the runs, and with the settings that they resolve to."""
+    return [
+        f"{run_name(s)} {code_digest(s.method, s.settings['model'])}" for s in specs if not s.seed
     ]
-    infos = {name: build / "data" / name / INFO for name in datasets}
-    facts = {name: read_json(file) for name, file in infos.items() if file.exists()}
-    content = index.describe(profile, plan["benchmarks"], facts, entries)
-    write_json(index.index_file(build, experiment), content)
 
 
-def _keep_checkpoints(
-    cell: Cell, records: dict[RunSpec, Record], store: Store, folder: Path
-) -> None:
-    """Every meta-model, and the final model of seed 0 outside sweeps."""
-    name = f"{cell.benchmark}_{cell.label.replace('/', '-')}"
-    for spec in [] if cell.sweep else records:
-        for entry in store.entry(spec).chain():
-            kind = "_meta" if entry.spec.method == "hm-meta" else ""
-            if (kind or entry.spec == spec) and entry.checkpoint_file.exists():
-                shutil.copyfile(entry.checkpoint_file, folder / f"{name}{kind}_{spec.seed}.pt")
+def _group_of(benchmark: str) -> str:
+    return BENCHMARKS[benchmark].dataset.partition("/")[0]
 
 
 def _execution(build: Path) -> Execution:
     return Execution(**read_json(build / "plan" / "execution.json"))
-
-
-def notebook_stage(build: Path, experiment: str) -> None:
-    from clrepro.report.notebooks import execute
-
-    name = f"{experiment}.ipynb"
-    figures = build / "figures" / experiment
-    source = project_root() / "notebooks" / name
-    execute(source, build / "notebooks" / name, profile=build.name, output=figures.as_posix())

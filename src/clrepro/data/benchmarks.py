@@ -1,13 +1,13 @@
 """The benchmarks: which dataset each draws on, and how its tasks differ."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from clrepro.data.catalog import DatasetFacts
+from clrepro import plugins
+from clrepro.data.catalog import OWN, DatasetFacts
 from clrepro.errors import UserError
 from clrepro.settings.common import CommonSettings
-
-CLASSES_PER_TASK = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Benchmark:
 
     def samples(self, s: CommonSettings, data: DatasetFacts) -> tuple[int, int]:
         """Training and test samples per task, on average."""
-        share = CLASSES_PER_TASK / data.classes if self.split else 1
+        share = s.classes_per_task / data.classes if self.split else 1
         train, test = round(data.train * share), round(data.test * share)
         if s.stream == "tuning":
             test = round(train * self.held_out)
@@ -40,6 +40,8 @@ class Benchmark:
         for name, family in (("block", "bperm"), ("max_angle", "rota")):
             if (getattr(s, name) is None) == (self.family == family):
                 raise UserError(f"{name} is a setting of the {family} benchmarks, which need it.")
+        if s.classes_per_task != 5 and not self.split:
+            raise UserError("classes_per_task is a setting of the split benchmarks.")
         side = data.shape[-1]
         if s.block and (side % s.block or s.block == side):
             sizes = [size for size in range(1, side) if side % size == 0]
@@ -55,7 +57,7 @@ class Benchmark:
             )
         if self.split:
             classes = (s.stream == "tuning" and self.spare_classes) or self.outputs(data)
-            if s.tasks > (most := classes // CLASSES_PER_TASK):
+            if s.tasks > (most := classes // s.classes_per_task):
                 raise UserError(f"tasks is {s.tasks}, but the classes make at most {most} tasks.")
         if s.model in ("resnet", "pretrained") and min(s.batch_size, s.samples or 2) < 2:
             raise UserError("BatchNorm needs batch_size and samples of at least 2.")
@@ -66,7 +68,7 @@ class Benchmark:
             raise UserError("the pretrained model needs colour images. Use model=resnet.")
 
 
-BENCHMARKS = {
+BUILT_IN = {
     "mnist-perm": Benchmark("MNIST-PERM", "mnist", "perm"),
     "mnist-rota": Benchmark("MNIST-ROTA", "mnist", "rota"),
     "mnist-bperm": Benchmark("MNIST-BPERM", "mnist", "bperm"),
@@ -82,3 +84,28 @@ BENCHMARKS = {
         "Split CORe50", "core50", "split", held_out=0.05, shuffle_classes=False
     ),
 }
+
+
+class _Benchmarks(Mapping[str, Benchmark]):
+    """Those above, and a split and a permuted one for each dataset under plugins/datasets."""
+
+    def __getitem__(self, name: str) -> Benchmark:
+        return BUILT_IN.get(name) or self._own()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(BUILT_IN | self._own())
+
+    def __len__(self) -> int:
+        return len(BUILT_IN) + len(self._own())
+
+    def _own(self) -> dict[str, Benchmark]:
+        own = {}
+        for name, path in plugins.found("datasets").items():
+            if f"split-{name}" in BUILT_IN:
+                raise UserError(f"{path} has the name of a built-in benchmark. Rename it.")
+            own[f"split-{name}"] = Benchmark(f"Split {name}", OWN + name, "split", held_out=0.25)
+            own[f"perm-{name}"] = Benchmark(f"Permuted {name}", OWN + name, "perm", held_out=0.25)
+        return own
+
+
+BENCHMARKS = _Benchmarks()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+OWN = "own/"  # starts the name of a user's dataset
+
 
 @dataclass(frozen=True)
 class DatasetFacts:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from clrepro import plugins
 from clrepro.data import catalog
 from clrepro.data.arrays import Arrays
 from clrepro.files import read_json, replacing_folder, write_json
@@ -20,28 +21,39 @@ EXAMPLE_DIGITS = 3
 log = logging.getLogger(__name__)
 
 
-def prepare(dataset: str, profile: str, folder: Path) -> dict[str, Any]:
-    """Make sure that `folder` holds the converted dataset, and return its description."""
-    if info := _intact(folder):
+def prepare(dataset: str, profile: str, folder: Path, source: str | None = None) -> dict[str, Any]:
+    """Make sure that `folder` holds the converted dataset, and return its description.
+
+    `source` is a fingerprint of raw files that may change, which the copy must have come from.
+    """
+    if (info := _intact(folder)) and source in (None, info.get("source")):
         return info
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
-        if info := _intact(folder):
+        if (info := _intact(folder)) and source in (None, info.get("source")):
             return info
-        if folder.exists():
+        if folder.exists() and not info:
             log.warning("%s is damaged; converting it again", folder)
-        arrays = _load(dataset, profile)
-        info = _describe(dataset, profile, arrays)
+        arrays, names = _load(dataset, profile)
+        info = _describe(dataset, arrays) | names | ({"source": source} if source else {})
         with replacing_folder(folder) as partial:
             arrays.save(partial)
             write_json(partial / INFO, info, indent=None)
         return info
 
 
-def _load(dataset: str, profile: str) -> Arrays:
+def _load(dataset: str, profile: str) -> tuple[Arrays, dict[str, Any]]:
+    def source(name: str) -> Any:
+        return import_module(f"clrepro.data.sources.{name}")
+
+    if dataset.startswith(catalog.OWN):
+        name = dataset.removeprefix(catalog.OWN)
+        arrays, class_names = source("own").load(plugins.found("datasets")[name])
+        return arrays, {"title": name, "class_names": class_names}
+    title = {"title": catalog.facts(dataset, profile).title}
     if profile == "demo":
-        return import_module("clrepro.data.sources.demo").load(dataset)
-    return import_module(f"clrepro.data.sources.{dataset}").load(raw_data_root())
+        return source("demo").load(dataset), title
+    return source(dataset).load(raw_data_root()), title
 
 
 def _intact(folder: Path) -> dict[str, Any] | None:
@@ -52,11 +64,10 @@ def _intact(folder: Path) -> dict[str, Any] | None:
         return None
 
 
-def _describe(dataset: str, profile: str, arrays: Arrays) -> dict[str, Any]:
+def _describe(dataset: str, arrays: Arrays) -> dict[str, Any]:
     per_class = np.bincount(arrays.train_labels)
     info = {
         "format": FORMAT,
-        "title": catalog.facts(dataset, profile).title,
         "digest": arrays.digest(),
         "shape": list(arrays.train_images.shape[1:]),
         "classes": len(per_class),

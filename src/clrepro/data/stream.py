@@ -9,7 +9,7 @@ import torch
 
 from clrepro.data import draws
 from clrepro.data.arrays import Arrays
-from clrepro.data.benchmarks import CLASSES_PER_TASK, Benchmark
+from clrepro.data.benchmarks import Benchmark
 from clrepro.data.draws import Indices
 from clrepro.data.samples import Samples
 from clrepro.data.transforms import Permutation, Rotation, Transform
@@ -76,7 +76,8 @@ class Stream:
         rng: np.random.Generator,
     ) -> Samples:
         if self.benchmark.split:
-            own = self.classes[task * CLASSES_PER_TASK :][:CLASSES_PER_TASK]
+            size = self.settings.classes_per_task
+            own = self.classes[task * size : (task + 1) * size]
             rows = rows[np.isin(labels[rows], own)]
             labels = (labels[:, None] == own).argmax(1)
         if limit and limit < len(rows):

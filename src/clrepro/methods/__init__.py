@@ -5,7 +5,8 @@ These files import no torch until a method is built, so that their settings can 
 
 from importlib import import_module
 
-from clrepro.errors import choose
+from clrepro import plugins
+from clrepro.errors import UserError, choose
 from clrepro.methods.base import Method
 
 _CLASSES = {
@@ -32,6 +33,28 @@ _CLASSES = {
 NAMES = tuple(_CLASSES)
 
 
+def method_names() -> list[str]:
+    """Ours, then the user's."""
+    own = plugins.found("methods")
+    for name in own.keys() & _CLASSES:
+        raise UserError(f"{own[name]} has the name of a built-in method. Rename it.")
+    return [*NAMES, *own]
+
+
 def method_class(name: str) -> type[Method]:
-    module, _, attribute = _CLASSES[choose("method", name, NAMES)].partition(".")
-    return getattr(import_module(f"{__name__}.{module}"), attribute)
+    name = name if name in _CLASSES else choose("method", name, method_names())
+    if name in _CLASSES:
+        module, _, attribute = _CLASSES[name].partition(".")
+        return getattr(import_module(f"{__name__}.{module}"), attribute)
+    file = plugins.found("methods")[name]
+    loaded = plugins.load(file)
+    defined = [
+        value
+        for value in vars(loaded).values()
+        if isinstance(value, type)
+        and issubclass(value, Method)
+        and value.__module__ == loaded.__name__
+    ]
+    if len(defined) != 1:
+        raise UserError(f"{file} has {len(defined)} subclasses of clrepro.Method. Give it one.")
+    return defined[0]

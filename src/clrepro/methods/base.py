@@ -27,6 +27,9 @@ class Method:
     title: ClassVar[str]
     joint: ClassVar[bool] = False  # learn the union of all tasks at once
 
+    def __init_subclass__(cls) -> None:
+        cls.title = vars(cls).get("title", cls.__name__)
+
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings: Method.Settings = settings
         self.context = context

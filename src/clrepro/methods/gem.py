@@ -32,14 +32,14 @@ class GEM(Episodic):
 
     def begin_task(self, data: Source) -> None:
         super().begin_task(data)
-        self._memories = self.memory.past_tasks()
-        self._G = self.model.theta.new_empty(len(self._memories), len(self.model.theta))
+        self._sizes = list(map(len, self.memory.past_tasks()))
+        self._G = self.model.theta.new_empty(len(self._sizes), len(self.model.theta))
         self.traces.setdefault("projections", []).append(0)
 
     def update(self, batch: Batch) -> None:
         s, G = self.settings, self._G
-        for row, memory in zip(G, self._memories, strict=True):
-            row.copy_(self.model.gradient(memory))
+        if self._sizes:
+            self.model.gradient_rows(self.memory.past, self._sizes, out=G)
         g = self.model.gradient(batch)
         projected = project(g, G, s.margin, s.ridge)
         self.traces["projections"][-1] += projected is not g

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from clrepro.data.samples import Batch, Held, Samples
+from clrepro.errors import UserError
 from clrepro.models.flat import Flat
 from clrepro.models.learner import Learner, Loss, Snapshot
 
@@ -135,8 +136,10 @@ def _calibrated_layers(
     pairs = [
         (layer, following if isinstance(following, nn.BatchNorm1d | nn.BatchNorm2d) else None)
         for layer, following in zip(modules, [*modules[1:], None], strict=True)
-        if isinstance(layer, nn.Linear | nn.Conv2d)
+        if isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.requires_grad
     ]
+    if not pairs:
+        raise UserError("NCCL calibrates nn.Linear and nn.Conv2d layers. Give the model one.")
     convolutions = [pair for pair in pairs if isinstance(pair[0], nn.Conv2d)]
     if rule == "all" or not convolutions:
         return list(pairs)

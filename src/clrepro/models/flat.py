@@ -9,7 +9,8 @@ from torch import Tensor, nn
 class Flat:
     """Owns `vector`. Update it only in place: `.to()` or `deepcopy` on a module break the views."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], channels_last: bool = True) -> None:
+        self.channels_last = channels_last  # of convolution kernels, which is faster
         self.parameters = list(parameters)
         self.sizes = [parameter.numel() for parameter in self.parameters]
         self.vector = self.join([parameter.detach() for parameter in self.parameters])
@@ -17,10 +18,10 @@ class Flat:
             parameter.data = view
 
     def views(self, vector: Tensor) -> list[Tensor]:
-        """One view per parameter. Convolution kernels lie channels-last, which is faster."""
+        """One view per parameter."""
         views = []
         for piece, parameter in zip(vector.split(self.sizes), self.parameters, strict=True):
-            if parameter.ndim == 4:
+            if parameter.ndim == 4 and self.channels_last:
                 outputs, inputs, height, width = parameter.shape
                 views.append(piece.view(outputs, height, width, inputs).permute(0, 3, 1, 2))
             else:

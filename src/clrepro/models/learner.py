@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -25,9 +26,11 @@ class Learner:
     With `head_size`, outputs are grouped into one head per task, and each sample gets its own.
     """
 
-    def __init__(self, network: nn.Module, head_size: int | None = None) -> None:
+    def __init__(
+        self, network: nn.Module, head_size: int | None = None, channels_last: bool = True
+    ) -> None:
         self.network, self.head_size = network, head_size
-        self.flat = Flat(self.base_parameters())
+        self.flat = Flat(self.base_parameters(), channels_last)
         self.theta = self.flat.vector
         self.passes: Counter[str] = Counter()  # samples sent forward and backward in training
 
@@ -49,6 +52,11 @@ class Learner:
         logits = self.logits(batch)
         loss = cross_entropy(logits, batch)
         return self.flat.gradient(loss + extra(logits) if extra else loss)
+
+    def gradient_rows(self, batch: Batch, sizes: list[int], out: Tensor) -> None:
+        """Cut the batch into parts of these sizes, and write each one's gradient in a row."""
+        for row, stop, size in zip(out, accumulate(sizes), sizes, strict=True):
+            row.copy_(self.gradient(batch[stop - size : stop]))
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """The mean of squared per-sample gradients at the true labels, in evaluation mode."""

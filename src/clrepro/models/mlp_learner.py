@@ -44,6 +44,21 @@ class MLPLearner(Learner):
             torch.sum(d, 0, out=bias)
         return self.scratch.clone()
 
+    def gradient_rows(self, batch: Batch, sizes: list[int], out: Tensor) -> None:
+        """One pass serves all parts, which differ only in the rows that their products sum."""
+        self.count(len(batch))
+        *inputs, logits = self._forward(batch.x, self.transposed)
+        delta = self._errors(logits, batch.y)
+        for part in delta.split(sizes):
+            part /= len(part)
+        blocks = out.split(self.flat.sizes, dim=1)
+        layers = zip(blocks[-2::-2], blocks[::-2], self._backward(delta, inputs), strict=True)
+        for weights, biases, (d, a) in layers:
+            parts = zip(weights, biases, d.split(sizes), a.split(sizes), strict=True)
+            for weight, bias, own_d, own_a in parts:
+                torch.mm(own_d.T, own_a, out=weight.view(d.shape[1], -1))
+                torch.sum(own_d, 0, out=bias)
+
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """A sample's gradient is δaᵀ, so the squares of all of them sum to (δ²)ᵀ(a²)."""
         self.scratch.zero_()

@@ -4,6 +4,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from clrepro import plugins
+from clrepro.errors import UserError
 from clrepro.models.resnet import ResNet18
 from clrepro.settings.common import CommonSettings
 
@@ -43,7 +45,12 @@ def backbone(s: CommonSettings, shape: tuple[int, int, int], outputs: int) -> nn
         return cnn(channels, width, outputs)
     if s.model == "resnet":
         return ResNet18(channels, s.width, outputs, imagenet=False)
-    return ResNet18(channels, 64, outputs, imagenet=True)
+    if s.model == "pretrained":
+        return ResNet18(channels, 64, outputs, imagenet=True)
+    file = plugins.found("models")[s.model]
+    if not hasattr(module := plugins.load(file), "network"):
+        raise UserError(f"{file} lacks `def network(shape, outputs)`. Add it.")
+    return module.network(shape, outputs)
 
 
 def _glorot(layer: nn.Module) -> None:

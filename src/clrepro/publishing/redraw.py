@@ -5,6 +5,7 @@ import joblib
 from clrepro.files import replacing_folder, write_bytes
 from clrepro.paths import project_root
 from clrepro.publishing.documents import documents, published_results
+from clrepro.report.macros import macros
 from clrepro.report.notebooks import execute
 
 
@@ -26,5 +27,6 @@ def redraw() -> None:
         )
         for file in figures.glob("*_summary.csv"):  # results/summary.csv has all of them
             file.unlink()
+        write_bytes(figures / "macros.tex", macros(everything).encode())
     for path, text in texts.items():
         write_bytes(path, text.encode())

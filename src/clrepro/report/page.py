@@ -19,6 +19,10 @@ from clrepro.files import write_bytes
 from clrepro.paths import project_root, results_root
 from clrepro.report import style, summary, tables
 from clrepro.report.results import Results
+from clrepro.runs.collect import Order, collect
+from clrepro.runs.plan import Plan
+from clrepro.runs.store import Store
+from clrepro.settings.params import Execution
 from clrepro.settings.strict import Strict, validate
 
 # Without dates and versions, a figure is the same bytes each time.
@@ -32,7 +36,7 @@ METADATA: dict[str, dict[str, Any]] = {
 class Parameters(Strict):
     """The `parameters` cell of every figure notebook."""
 
-    profile: Literal["published", "demo", "paper"]
+    profile: Literal["published", "live", "demo", "paper"]
     output: str
     methods: list[str] | None
     width: Literal["single", "double"]
@@ -62,19 +66,20 @@ class Page:
         given = {name: variables[name] for name in Parameters.model_fields}
         self.parameters = p = validate(Parameters, given, "notebook parameter")
         self.output = project_root() / p.output
-        root = results_root() if p.profile == "published" else project_root() / "build" / p.profile
-        self.results = _only(Results.load(root, experiment), p.methods)
+        self.results = _only(Results.load(_root(experiment, p.profile), experiment), p.methods)
         style.use(p.font_size)
         if self.results.caveat:
             display(Markdown(f"**{self.results.caveat}**"))
 
     def figure(self, rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
-        """Panels of `height` inches a row, as a flat array. One column's width wraps the rows."""
-        across = columns if self.parameters.width == "double" else 1
-        down = rows * columns // across
-        size = style.WIDTHS[self.parameters.width], down * height + 0.5
+        """Panels `height` inches high, row by row. At one column's width, rows become columns."""
+        single = self.parameters.width == "single"
+        down, across = (columns, rows) if single else (rows, columns)
+        height *= max(1, self.parameters.font_size / 8)
+        size = style.WIDTHS[self.parameters.width], down * height + 0.5 + 0.4 * single
         figure = Figure(figsize=size, layout="constrained")
-        return figure, figure.subplots(down, across, squeeze=False, **options).ravel()
+        axes = figure.subplots(down, across, squeeze=False, **options)
+        return figure, (axes.T if single else axes).ravel()
 
     def save_figure(
         self, figure: Figure, numbers: Sequence[pd.DataFrame], spread: str = "", suffix: str = ""
@@ -127,6 +132,17 @@ class Page:
 
     def _write(self, suffix: str, extension: str, content: bytes) -> None:
         write_bytes(Path(self.output, f"{self.results.experiment}{suffix}.{extension}"), content)
+
+
+def _root(experiment: str, profile: str) -> Path:
+    """The folder to read. For a live run, first train the experiment at the demo's size."""
+    if profile != "live":
+        return results_root() if profile == "published" else project_root() / "build" / profile
+    plan, root = Plan.read("demo"), project_root() / "build" / "scratch" / "live"
+    benchmarks = plan.params.experiments[experiment].benchmark_names()
+    order = Order(experiment, "demo", benchmarks, plan.cells[experiment], [], plan.params.skip, {})
+    collect(order, root, Store(), Execution())
+    return root
 
 
 def _only(results: Results, methods: list[str] | None) -> Results:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.data.catalog import OWN
 from clrepro.errors import UserError
 from clrepro.methods import method_class
 from clrepro.report.measures import MEASURES
@@ -78,6 +79,11 @@ class Cell:
                 target[: len(row)] = row
         return 100 * stacked
 
+    def headline(self) -> dict[str, float]:
+        samples = {"accuracy": self.sample("acc"), "forgetting": self.sample("f")}
+        means = {name: round(sample.mean, 2) for name, sample in samples.items() if sample.n}
+        return means | {"runs": len(self.finished), "diverged": self.diverged}
+
     def absence(self) -> str:
         """Why a metric has no value here."""
         return "not run" if not self.records else "n/a" if self.finished else "diverged"
@@ -133,7 +139,9 @@ class Results:
 
     def title(self, benchmark: str) -> str:
         """Says so where the data stand in for the real ones."""
-        stand_in = self.profile == "demo" and BENCHMARKS[benchmark].dataset != "mnist"
+        stand_in = self.profile == "demo" and not BENCHMARKS[benchmark].dataset.startswith(
+            ("mnist", OWN)
+        )
         return BENCHMARKS[benchmark].title + (" stand-in" if stand_in else "")
 
     def leaders(self, metric: str = "acc", without: Collection[str] = ()) -> list[str]:
@@ -157,9 +165,7 @@ class Results:
     def caveat(self) -> str:
         """Why these results are no replication; empty if they are one."""
         if self.profile == "demo":
-            return (
-                "DEMO: reduced runs on 5,000 digits and stand-ins made of them. Not a replication."
-            )
+            return "DEMO: reduced runs, on sample or stand-in data. Not a replication."
         changes = {f"{k}={v}" for cell in self.cells for k, v in cell.departures.items()}
         return f"OFF PROTOCOL: {', '.join(sorted(changes))}. Not a replication." if changes else ""
 

@@ -28,13 +28,14 @@ LOOKS = {
     "er-distill": ("#44AA99", "p"),
     "derpp": ("#882255", ">"),
 }
+OTHER_LOOKS = [("#EE3377", "d"), ("#663300", "H"), ("#AA3377", "8"), ("#225555", "1")]  # plugins
 GREY = "#555555"
 
 
 def look(label: str) -> dict[str, Any]:
     """Keywords for `plot`. A variant has its method's colour, hollow and dashed."""
     method, _, variant = label.partition("/")
-    fallback = list(LOOKS.values())[zlib.crc32(method.encode()) % len(LOOKS)]
+    fallback = OTHER_LOOKS[zlib.crc32(method.encode()) % len(OTHER_LOOKS)]
     colour, marker = LOOKS.get(method, fallback)
     face, line = ("white", "--") if variant else (colour, "-")
     return {"color": colour, "marker": marker, "markerfacecolor": face, "linestyle": line}

@@ -8,7 +8,7 @@ import torch
 
 from clrepro.context import Context
 from clrepro.data.arrays import Arrays
-from clrepro.data.benchmarks import BENCHMARKS, CLASSES_PER_TASK
+from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.stream import Stream
 from clrepro.files import write_json
 from clrepro.methods import method_class
@@ -27,7 +27,7 @@ CPU = torch.device("cpu")
 def build_method(spec: RunSpec, device: torch.device = CPU, **extras: Any) -> Method:
     """`extras` are fields of `Context`."""
     benchmark, settings = BENCHMARKS[spec.benchmark], spec.typed_settings()
-    head_size = CLASSES_PER_TASK if benchmark.split else None
+    head_size = settings.classes_per_task if benchmark.split else None
     outputs = benchmark.outputs(spec.facts)
     context = Context(settings, spec.facts.shape, outputs, head_size, spec.seed, device, **extras)
     return method_class(spec.method)(settings, context)

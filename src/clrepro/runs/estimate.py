@@ -40,7 +40,7 @@ def overview(plan: Plan, store: Store) -> str:
     execution = plan.params.execution
     groups = {
         name: list(dict.fromkeys(part for spec in specs for part in spec.chain()))
-        for name, specs in plan.runs().items()
+        for name, specs in plan.runs_to_train().items()
         if specs
     }
     everything = list(dict.fromkeys(spec for specs in groups.values() for spec in specs))

@@ -6,7 +6,7 @@ from typing import Any
 
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.errors import UserError, choose
-from clrepro.methods import NAMES, method_class
+from clrepro.methods import method_class, method_names
 from clrepro.runs.spec import RunSpec, applicable, resolve
 from clrepro.runs.tuned import Tuning, tuned_settings
 from clrepro.settings.params import Overrides, Params
@@ -42,7 +42,7 @@ class Cell:
 
 def parse_label(given: str, variants: dict[str, Overrides]) -> tuple[str, str, Overrides]:
     """The label as it is properly spelt, its method, and its variant's settings."""
-    method = choose("method", given.partition("/")[0], NAMES)
+    method = choose("method", given.partition("/")[0], method_names())
     if "/" not in given:
         return method, method, {}
     label = choose("variant", given, variants)
@@ -62,7 +62,7 @@ def _cells(params: Params, name: str) -> list[Cell]:
     if repeated := {label for label, *_ in labels if sum(label == x[0] for x in labels) > 1}:
         raise UserError(f"methods lists {min(repeated)} twice. Remove one.")
     methods = [method for _, method, _ in labels]
-    everywhere = _spelt(params.settings, list(NAMES))
+    everywhere = _spelt(params.settings, method_names() if params.settings else [])
     found = []
     for given, own in experiment.benchmarks.items():
         benchmark = choose("benchmark", given, BENCHMARKS)

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from clrepro.runs.code import PACKAGE
+from clrepro.paths import PACKAGE
 
 
 @cache

@@ -1,17 +1,17 @@
 """What a run is: a benchmark, a method, a seed and fully resolved settings."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from clrepro import settings as settings_package
-from clrepro.data import catalog
+from clrepro.data import catalog, own
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.errors import UserError, choose
-from clrepro.methods import NAMES, method_class
+from clrepro.methods import method_class, method_names
 from clrepro.settings.params import PROFILES
 from clrepro.settings.strict import validate
 from clrepro.settings.yaml_text import read_yaml
@@ -43,6 +43,8 @@ class RunSpec:
 
     @property
     def facts(self) -> catalog.DatasetFacts:
+        if self.dataset.startswith(catalog.OWN):
+            return own.facts(self.dataset)
         return catalog.facts(self.dataset, self.profile)
 
     def typed_settings(self) -> Any:
@@ -63,7 +65,10 @@ class RunSpec:
 
 def resolve(benchmark: str, method: str, profile: str, overrides: Mapping[str, Any]) -> RunSpec:
     """The run of seed 0 with the protocol's settings, changed by `overrides`, and checked."""
-    benchmark, method = choose("benchmark", benchmark, BENCHMARKS), choose("method", method, NAMES)
+    benchmark, method = (
+        choose("benchmark", benchmark, BENCHMARKS),
+        choose("method", method, method_names()),
+    )
     profile = choose("profile", profile, PROFILES)
     where = f"{method} on {benchmark}"
     given = _protocol(benchmark, method, profile) | dict(overrides)
@@ -83,7 +88,24 @@ def applicable(method: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in fields}
 
 
+def refresh_own_datasets(benchmarks: Iterable[str]) -> list[str]:
+    """Convert the user's datasets behind these benchmarks if they have changed, and name them."""
+    datasets = (BENCHMARKS[choose("benchmark", name, BENCHMARKS)].dataset for name in benchmarks)
+    names = [name for name in dict.fromkeys(datasets) if name.startswith(catalog.OWN)]
+    for name in names:
+        own.refresh(name)
+    return names
+
+
 def _protocol(benchmark: str, method: str, profile: str) -> dict[str, Any]:
+    if (dataset := BENCHMARKS[benchmark].dataset).startswith(catalog.OWN):
+        if not BENCHMARKS[benchmark].split:
+            return _protocol("pmnist", method, profile)
+        classes = own.facts(dataset).classes
+        per_task = 5 if classes >= 20 else 2
+        like_cifar = _protocol("split-cifar", method, profile)
+        tasks = min(like_cifar["tasks"], classes // per_task)
+        return like_cifar | {"classes_per_task": per_task, "tasks": tasks}
     settings: dict[str, Any] = {}
     for layer in _layers():
         if benchmark in layer["benchmarks"] and layer.get("profile", profile) == profile:

@@ -9,6 +9,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from clrepro.data import own
+from clrepro.data.catalog import OWN
 from clrepro.data.prepare import INFO, prepare
 from clrepro.files import read_json, write_json
 from clrepro.paths import store_root
@@ -99,6 +101,8 @@ class Store:
         self._infos: dict[Path, dict[str, Any]] = {}
 
     def dataset_folder(self, dataset: str, profile: str) -> Path:
+        if dataset.startswith(OWN) and not self._datasets:
+            return own.folder_of(dataset)
         return ((self._datasets or self.root / "datasets" / profile) / dataset).absolute()
 
     def has_dataset(self, dataset: str, profile: str) -> bool:
@@ -119,7 +123,7 @@ class Store:
         before = spec.prerequisite()
         upstream = self.entry(before) if before else None
         data_digest = self.dataset(spec.dataset, spec.profile)["digest"]
-        parts = [spec.identity(), data_digest, code_digest(spec.method)]
+        parts = [spec.identity(), data_digest, code_digest(spec.method, spec.settings["model"])]
         key = _checksum([*parts, upstream and upstream.folder.name])[:16]
         folder = self._runs / f"{spec.benchmark}_{spec.method}_{spec.seed}_{key}"
         data = self.dataset_folder(spec.dataset, spec.profile)

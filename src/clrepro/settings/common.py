@@ -2,11 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from clrepro import plugins
+from clrepro.errors import choose
 from clrepro.settings.strict import Strict
 
 MAX_TASKS = 1000
+MODELS = ("mlp", "cnn", "resnet", "pretrained")
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Rate = Annotated[float, Field(gt=0, le=1e30)]
@@ -21,10 +24,11 @@ class CommonSettings(Strict):
     stream: Literal["test", "tuning", "meta"] = "test"
     block: Count | None = None  # BPERM's block side, in pixels
     max_angle: int | None = Field(default=None, ge=3, le=359)  # ROTA; reading H8
+    classes_per_task: int = Field(default=5, ge=2, le=1000)  # on the split benchmarks
     plain_first: bool = False  # leave the first task untransformed, as in HM's Fig. 3
     evaluate: Literal["seen", "all", "final"] = "seen"
     # The network
-    model: Literal["mlp", "cnn", "resnet", "pretrained"] = "mlp"
+    model: str = "mlp"
     width: int = Field(
         default=50, ge=1, le=4096
     )  # hidden units, or a ResNet's first-stage channels
@@ -34,3 +38,12 @@ class CommonSettings(Strict):
     batch_size: Count = 100
     epochs: int = Field(default=1, ge=1, le=1000)
     steps: int = Field(default=1, ge=1, le=1000)  # updates per incoming batch
+
+    @field_validator("model")
+    @classmethod
+    def _known_model(cls, given: str) -> str:
+        return (
+            given
+            if given in MODELS
+            else choose("value", given, [*MODELS, *plugins.found("models")])
+        )

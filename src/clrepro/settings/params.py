@@ -78,6 +78,7 @@ class Params(Strict):
     seeds: Seeds | None = None
     skip: list[str] = Field(default_factory=list)
     retune: list[str] = Field(default_factory=list)
+    reuse: bool = False
     settings: Overrides = Field(default_factory=dict)
     execution: Execution = Execution()
     variants: dict[str, Overrides] = Field(default_factory=dict)

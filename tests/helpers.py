@@ -1,5 +1,7 @@
 """Tiny runs, and random batches for driving a method by hand."""
 
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -83,3 +85,15 @@ def edit_params(folder, change):
     params = yaml.load(folder / "params.yaml")
     change(params)
     yaml.dump(params, folder / "params.yaml")
+
+
+def documented(language, page="*"):
+    """The fenced blocks of one language in the README and the manual."""
+    pages = sorted([*REPOSITORY.glob(f"{page}.md"), *REPOSITORY.glob(f"docs/{page}.md")])
+    text = "\n".join(path.read_text(encoding="utf-8") for path in pages)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def documented_commands(start, page="*"):
+    lines = (line for block in documented("sh", page) for line in block.splitlines())
+    return [shlex.split(line, comments=True) for line in lines if line.startswith(start)]

@@ -7,10 +7,13 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import nbformat
+import numpy as np
 import pytest
-from helpers import METHODS, REPOSITORY, TINY, clrepro, copy_project, edit_params
+from hatchling.builders.wheel import WheelBuilder
+from helpers import METHODS, REPOSITORY, TINY, clrepro, documented_commands, edit_params
 
 from clrepro import UserError, load_checkpoint
 from clrepro.report.notebooks import execute
@@ -20,7 +23,6 @@ from clrepro.settings.yaml_text import read_yaml
 pytestmark = pytest.mark.xdist_group("pipeline")
 
 EXPERIMENTS = list(read_params(REPOSITORY / "params.yaml").experiments)
-FILES = ["dvc.yaml", "params.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"]
 
 
 class Project:
@@ -47,6 +49,12 @@ def shrink(params):
     params.update(seeds=1, skip=["core50"], retune=["hm_forty_tasks"])
     params["settings"] = TINY | {"tasks": 2, "samples": 30, "width": 4, "steps": 1}
     del params["settings"]["memory"]
+    params["experiments"]["hm_fig4_mnist"]["methods"] = [
+        *params["experiments"]["hm_fig4_mnist"]["methods"],
+        "si",
+    ]
+    params["experiments"]["hm_transfer"]["benchmarks"].append("perm-noise")
+    params["tuning"]["hm_forty_tasks"]["axes"] = {"hm": ["meta_lr"], "si": ["strength"]}
     params["variants"]["oewc/sweep"] = {"alpha": [1, 1e30]}
     params["tuning"]["hm_forty_tasks"].update(
         tasks=2, settings=params["settings"], configurations=2, most_configurations=2
@@ -55,9 +63,23 @@ def shrink(params):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    root = tmp_path_factory.mktemp("a path with spaces")
-    project = Project(copy_project(root, "src", "notebooks", "plugins", "results", *FILES))
+    """Unpacked from a wheel, so that this tests what a wheel carries too."""
+    root, site = tmp_path_factory.mktemp("a path with spaces"), tmp_path_factory.mktemp("site")
+    shutil.unpack_archive(
+        next(WheelBuilder(str(REPOSITORY)).build(directory=str(site), versions=["standard"])),
+        site,
+        "zip",
+    )
+    unpack = (
+        "import clrepro.project as p; assert p.bundle_root().name == 'bundle'; p.unpack(p.Path())"
+    )
+    env = os.environ | {"PYTHONPATH": str(site)}
+    subprocess.run([sys.executable, "-c", unpack], cwd=root, env=env, check=True)
+    (root / "plugins" / "datasets").mkdir()
+    images = np.random.default_rng(0).integers(256, size=(40, 8, 8))
+    np.savez(root / "plugins" / "datasets" / "noise.npz", x=images, y=np.arange(40) % 4)
     edit_params(root, shrink)
+    project = Project(root)
     project.git("init", "--quiet")
     project.git("add", ".")
     project.git("commit", "--quiet", "--message", "tiny")
@@ -124,6 +146,26 @@ def test_runs_use_the_retuned_settings(project):
     assert cell["settings"]["meta_lr"] == tuning["choice"]["meta_lr"]
 
 
+def test_plugins_are_rows_like_any_other(project):
+    figures = project.build / "figures"
+    assert "| SI | 1 |" in (figures / "hm_fig4_mnist/hm_fig4_mnist_table.md").read_text("utf-8")
+    assert "mnist-rota,si,acc,1," in (figures / "hm_fig4_mnist/hm_fig4_mnist.csv").read_text(
+        "utf-8"
+    )
+    assert "| Permuted noise | OEWC | 1 |" in (
+        figures / "hm_transfer/hm_transfer_table.md"
+    ).read_text("utf-8")
+
+
+def test_export_writes_one_page_and_marks_demo_numbers(project):
+    assert clrepro("export", cwd=project.root, env=project.env).returncode == 0
+    page = (project.build / "report.html").read_text(encoding="utf-8")
+    assert all(f'href="#{name}"' in page and f'id="{name}"' in page for name in EXPERIMENTS)
+    assert page.count("data:image/png") >= len(list(project.build.glob("figures/*/*.png")))
+    macro = r"hm_fig4_mnist:mnist-perm:hm:acc}\\endcsname{[\d.]+ \(demo\)}"
+    assert re.search(macro, (project.build / "macros.tex").read_text(encoding="utf-8"))
+
+
 def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
     assert project.repro() == []
     assert project.git("status", "--porcelain") == "?? dvc.lock\n"
@@ -167,6 +209,26 @@ def test_a_dvc_remote_shares_results_with_a_folder_that_has_no_git(project, tmp_
     dvc(other.root, "pull")
     assert other.repro() == []
     assert (other.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.pdf").exists()
+
+
+def test_the_manuals_dvc_commands(project):
+    project.git("add", ".")
+    project.git("commit", "--quiet", "--message", "with dvc.lock")
+    env = project.env | {
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    }
+    env |= {
+        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    metrics, _, _, difference = (
+        subprocess.check_output(
+            [sys.executable, "-m", *command], cwd=project.root, env=env, text=True
+        )
+        for command in documented_commands("dvc", "paper")
+    )
+    assert re.search(r"mnist-perm/imm-mode.json +[\d.]+", metrics)
+    assert "hm_fig4_mnist.png" in (project.root / "dvc_plots" / "index.html").read_text("utf-8")
+    assert re.search(r"mnist-perm/\w+.json +accuracy", difference)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from helpers import tiny
 
 import clrepro
-from clrepro import UserError
+from clrepro import UserError, stages
 from clrepro.files import read_json, write_json
 from clrepro.publishing.publish import publish
 from clrepro.publishing.verify import compare, verify
@@ -82,6 +82,19 @@ def test_new_tuning_displaces_runs_only_when_told(results, tmp_path):
     publish([], replace=True)
     assert seeds_in(results) == []
     assert run()["settings"]["alpha"] == 3
+
+
+def test_reuse_takes_published_runs_and_trains_the_rest(results, tmp_path, store_root):
+    published = run()
+    publish([], replace=False)
+    shutil.rmtree(store_root / "runs")
+    (tmp_path / "params.yaml").write_text(f"profile: paper\nreuse: true\nseeds: 2\n{PARAMS % ''}")
+    build = tmp_path / "build" / "paper"
+    stages.plan_stage(build), stages.data_stage(build, "mnist"), stages.tune_stage(build, "mnist")
+    stages.train_stage(build, "x")
+    first, second = Results.load(build, "x").cells[0].records
+    assert (first, second["seed"]) == (published, 1)
+    assert len(list(store_root.glob("runs/*"))) == 1
 
 
 def test_verify_trains_again_and_notices_a_changed_record(results):

@@ -2,15 +2,12 @@
 
 import re
 
-import pytest
 from helpers import REPOSITORY, clrepro, copy_project
 
 from clrepro.publishing.documents import documents, published_results
 from clrepro.report.notebooks import execute
 from clrepro.runs.plan import Plan
 from clrepro.runs.record import spec_of
-
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def test_summaries_report_and_readme_follow_from_the_records():
@@ -55,9 +52,3 @@ def test_figures_redraw_with_no_display_data_or_training(tmp_path, monkeypatch, 
 def test_results_and_figures_stay_small():
     files = [*REPOSITORY.glob("results/**/*.*"), *REPOSITORY.glob("figures/*")]
     assert sum(file.stat().st_size for file in files) < 25e6
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []

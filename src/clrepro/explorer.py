@@ -139,7 +139,7 @@ def _samples(panel: SubFigure, record: Record) -> None:
             group.subplots(1, SAMPLES_PER_TASK), samples.take(positions).x, labels, strict=True
         )
         for ax, image, label in shown:
-            ax.imshow(image.permute(1, 2, 0).squeeze().clamp(0, 1), cmap="gray")
+            ax.imshow(image.permute(1, 2, 0).squeeze().clamp(0, 1).numpy(), cmap="gray")
             ax.set_title(names[label] if names else str(label), size="small", parse_math=False)
             ax.set_axis_off()
         stand_in = spec.profile == "demo" and not spec.dataset.startswith(("mnist", OWN))

@@ -1,0 +1,54 @@
+"""The manual's examples run. test_pipeline.py runs those that need DVC."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from helpers import REPOSITORY, clrepro, copy_project, documented, documented_commands
+from typer.main import get_command
+
+from clrepro.cli import app
+from clrepro.methods import NAMES, method_class
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+
+
+@pytest.mark.parametrize("command", documented_commands("clrepro run"), ids=" ".join)
+def test_run_commands(command):
+    done = clrepro(*command[1:], cwd=REPOSITORY)
+    assert done.returncode == 0, done.stderr
+    assert "average accuracy" in done.stdout
+
+
+@pytest.mark.parametrize("code", documented("python"), ids=["extending", "reference"])
+def test_python_examples(code, monkeypatch, capsys):
+    monkeypatch.chdir(REPOSITORY)
+    exec(code, {})
+    assert re.search(r"0\.\d+", capsys.readouterr().out)
+
+
+def test_papermill_chooses_methods_width_and_format(tmp_path):
+    copy_project(tmp_path, "params.yaml", "notebooks", "results")
+    (command,) = documented_commands("papermill")
+    subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, check=True, capture_output=True)
+    scratch = tmp_path / "build" / "scratch"
+    svg = (scratch / "hm_fig4_mnist.svg").read_text(encoding="utf-8")
+    assert 'width="244.8pt"' in svg  # 3.4 inches
+    assert "OEWC" in svg
+    assert "IMM" not in svg
+    assert not list(scratch.glob("*.pdf"))
+
+
+def test_every_command_method_and_setting_is_documented():
+    commands = [name for name, command in get_command(app).commands.items() if not command.hidden]
+    settings = {key for name in NAMES for key in method_class(name).Settings.model_fields}
+    names = {*commands, *NAMES, *settings}
+    assert [name for name in names if not re.search(rf"`(clrepro )?{name}\b", MANUAL)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

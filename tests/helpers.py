@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -97,3 +98,10 @@ def documented(language, page="*"):
 def documented_commands(start, page="*"):
     lines = (line for block in documented("sh", page) for line in block.splitlines())
     return [shlex.split(line, comments=True) for line in lines if line.startswith(start)]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -5,11 +5,10 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 
 import nbformat
 import pytest
-from helpers import REPOSITORY, TINY, copy_project, edit_params
+from helpers import REPOSITORY, TINY, copy_project, edit_params, wait_until
 
 from clrepro.explorer import Explorer
 from clrepro.report.notebooks import execute
@@ -58,6 +57,11 @@ def test_a_figure_notebook_trains_live_with_no_pipeline_run(project):
     assert "DEMO" in table
 
 
+def listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture
 def lab(project):
     """JupyterLab on loopback. Yields a function from a notebook's name to its address."""
@@ -69,11 +73,7 @@ def lab(project):
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     server = subprocess.Popen([*command, *options])
     try:
-        for _ in range(240):
-            with socket.socket() as client:
-                if client.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.25)
+        wait_until(lambda: listening(port))
         yield (
             lambda name: (
                 f"http://127.0.0.1:{port}/doc/tree/notebooks/{name}.ipynb?token={token}&reset"

@@ -5,12 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 import torch
-from helpers import arguments, tiny
+from helpers import arguments, tiny, wait_until
 
 from clrepro import run
 from clrepro.runs import local
@@ -33,13 +32,6 @@ def start(seeds="0"):
 
 def records(output):
     return [json.loads(line) for line in output.splitlines()]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def worker_of(process):

@@ -1,10 +1,9 @@
 """On a real Slurm. docs/scaling.md has the command."""
 
 import subprocess
-import time
 
 import pytest
-from helpers import clrepro, copy_project, edit_params, tiny
+from helpers import clrepro, copy_project, edit_params, tiny, wait_until
 
 from clrepro import UserError
 from clrepro.runs import slurm
@@ -17,13 +16,6 @@ pytestmark = pytest.mark.slurm
 OPTIONS = {"partition": "test", "minutes": 10, "memory_gb": 2}
 ON_SLURM = Execution(executor="slurm", slurm=OPTIONS)
 LONG = tiny("er", tasks=40, samples=1000, evaluate="final")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def queue(field):

@@ -74,7 +74,7 @@ def fetch(profile: Profile = None) -> None:
     from clrepro.runs.sweep import missing
 
     store = Store()
-    left = missing(Plan.read(profile).all_runs(), store)
+    left = missing(map(store.entry, Plan.read(profile).all_runs()))
     print(f"The data for {len(left)} remaining runs are in {store.root}.")
 
 
@@ -87,7 +87,8 @@ def submit(profile: Profile = None) -> None:
     from clrepro.runs.sweep import missing
 
     planned = Plan.read(profile)
-    jobs = slurm.submit(missing(planned.all_runs(), Store()), planned.params.execution)
+    left = missing(map(Store().entry, planned.all_runs()))
+    jobs = slurm.submit(left, planned.params.execution)
     print(f"Submitted {len(jobs)} runs. When they have ended, `dvc repro` collects them.")
 
 

@@ -66,7 +66,8 @@ class Page:
         given = {name: variables[name] for name in Parameters.model_fields}
         self.parameters = p = validate(Parameters, given, "notebook parameter")
         self.output = project_root() / p.output
-        self.results = _only(Results.load(_root(experiment, p.profile), experiment), p.methods)
+        self._whole = Results.load(_root(experiment, p.profile), experiment)
+        self.results = _only(self._whole, p.methods)
         style.use(p.font_size)
         if self.results.caveat:
             display(Markdown(f"**{self.results.caveat}**"))
@@ -107,7 +108,7 @@ class Page:
 
     def conclude(self, *sentences: str) -> None:
         """Show what the data say: the notebook's own sentences, then its claims."""
-        results, parts = self.results, list(sentences)
+        results, parts = self._whole, list(sentences)
         if results.cells:
             self._write_csv("_summary", summary.summary(results))
         if len(claims := summary.claim_table(results)):

@@ -27,9 +27,9 @@ class RunsFailed(UserError):
         super().__init__("\n".join([summary, *lines]))
 
 
-def missing(specs: Iterable[RunSpec], store: Store) -> list[Entry]:
+def missing(wanted: Iterable[Entry]) -> list[Entry]:
     """The runs still to do. Fetches all that they need, so that bad data fails before training."""
-    entries = [entry for entry in map(store.entry, dict.fromkeys(specs)) if not _finished(entry)]
+    entries = [entry for entry in wanted if not _finished(entry)]
     if any(entry.spec.settings["model"] == "pretrained" for entry in entries):
         from clrepro.data.pretrained import resnet18_weights
 
@@ -44,13 +44,12 @@ def sweep(
     title: str = "training",
     in_process: bool = False,
 ) -> dict[RunSpec, Record]:
-    causes = {}
-    if pending := missing(specs, store):
+    entries, causes = {spec: store.entry(spec) for spec in specs}, {}
+    if pending := missing(entries.values()):
         for entry, outcome in _with_progress(pending, execution, title, in_process):
             if outcome.state == "failed":
                 causes[entry] = outcome.cause
-    found = {spec: store.entry(spec).record() for spec in specs}
-    records = {spec: record for spec, record in found.items() if record}
+    records = {spec: record for spec, entry in entries.items() if (record := entry.record())}
     if causes:
         raise RunsFailed(causes, records)
     return records

@@ -16,6 +16,7 @@ dependencies:
   - pillow
   - matplotlib-base
   - dvc>=3.60
+  - pygtrie<2.6  # later ones break `dvc pull` with sqltrie 0.11
   - papermill>=2.6
   - nbconvert-core
   - ipykernel

@@ -15,7 +15,7 @@ from clrepro.runs.plan import Plan
 
 # What a wheel carries beside the source. pyproject.toml lists the same.
 BUNDLE = [
-    *("dvc.yaml", "params.yaml", ".dvc/config", ".dvcignore", ".gitignore"),
+    *("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore"),
     *("README.md", "LICENSE", "CITATION.cff", "docs", "notebooks", "plugins", "results", "figures"),
 ]
 

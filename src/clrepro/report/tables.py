@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 import pandas as pd
+from pandas.api.types import is_float_dtype
 
 from clrepro.report import papers
 from clrepro.report.claims import number_verdict
@@ -78,4 +79,5 @@ def latex(table: pd.DataFrame, note: str = "") -> str:
 
 
 def csv(table: pd.DataFrame) -> str:
-    return table.to_csv(index=False, float_format="%.4f", lineterminator="\n")
+    counts = {name: "Int64" for name in ("n", "diverged") if is_float_dtype(table.get(name))}
+    return table.astype(counts).to_csv(index=False, float_format="%.4f", lineterminator="\n")

@@ -134,19 +134,19 @@ variants:
 tuning:
   hm_mnist:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
-    axes: &hm_axes {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
     most_configurations: 5
   hm_forty_tasks:
     benchmarks: [mnist-perm]
     tasks: 40
     settings: {meta_tasks: 50}
-    axes: *hm_axes
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
     most_configurations: 5
   hm_cifar:
     benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
-    axes: *hm_axes
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
     most_configurations: 5
   pmnist:
@@ -165,13 +165,11 @@ tuning:
       derpp: [lr, logit_weight]
     configurations: 4
     most_configurations: 4
-  split_cifar: &split
-    benchmarks: [split-cifar]
+  split:
+    benchmarks: [split-cifar, split-miniimagenet, split-core50]
     settings: {tasks: 3}
     axes:
       {gem: [lr], agem: [lr], mer: [lr], mir: [lr], ctn: [lr], nccl: [lr], ccll: [lr],
        ccll/trained: [lr], independent: [lr], offline: [lr], er: [lr], er-distill: [lr], derpp: [lr]}
     configurations: 3
     most_configurations: 4
-  split_miniimagenet: {<<: *split, benchmarks: [split-miniimagenet]}
-  split_core50: {<<: *split, benchmarks: [split-core50]}

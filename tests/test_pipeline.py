@@ -57,7 +57,7 @@ def shrink(params):
     params["tuning"]["hm_forty_tasks"]["axes"] = {"hm": ["meta_lr"], "si": ["strength"]}
     params["variants"]["oewc/sweep"] = {"alpha": [1, 1e30]}
     params["tuning"]["hm_forty_tasks"].update(
-        tasks=2, settings=params["settings"], configurations=2, most_configurations=2
+        tasks=2, settings=dict(params["settings"]), configurations=2, most_configurations=2
     )
 
 

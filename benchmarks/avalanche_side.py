@@ -76,8 +76,7 @@ def strategy(method, model, s):
         "evaluator": EvaluationPlugin(loggers=[]),
     }
     if method == "oewc":
-        # Its penalty has no ½, and its Fisher, of batch gradients, is about batch_size times less.
-        strength = s["alpha"] * s["batch_size"] / 2
+        strength = s["alpha"] / 2  # its penalty has no ½
         return EWC(ewc_lambda=strength, mode="online", decay_factor=1.0, **common)
     if method == "gem":
         return GEM(patterns_per_exp=s["memory"], memory_strength=s["margin"], **common)

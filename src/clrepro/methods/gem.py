@@ -51,20 +51,39 @@ class GEM(Episodic):
 
 
 def project(g: Tensor, G: Tensor, margin: float, ridge: float) -> Tensor:
-    """g if Gg ≥ 0; else g + Gᵀv, where v ≥ margin minimises ½vᵀ(GGᵀ + εI)v + (Gg)ᵀv."""
+    """g if Gg ≥ 0; else g + Gᵀv, where v ≥ margin minimises ½vᵀ(GGᵀ + εI)v + (Gg)ᵀv.
+
+    With v = margin + u, most of u is 0. So GGᵀ is formed only for rows that have pulled the
+    other way, and these are added until the objective's slope is nowhere negative.
+    """
+    if not (G @ g < 0).any():
+        return g
+    projected = base = g.addmv(G.T, g.new_full(G.shape[:1], margin))
+    slope = slope_at_base = G @ base + ridge * margin
+    working = slope < 0
+    while True:
+        if working.any():
+            rows = G[working]
+            u = _solve(rows @ rows.T, slope_at_base[working], ridge)
+            projected = base.addmv(rows.T, u)
+            slope = G @ projected + ridge * margin
+        if not (joining := (slope < 0) & ~working).any():
+            return projected
+        working |= joining
+
+
+def _solve(gram: Tensor, q: Tensor, ridge: float) -> Tensor:
+    """The u ≥ 0 that minimises ½uᵀ(gram + εI)u + qᵀu."""
     from scipy.optimize import nnls
 
-    q = (G @ g).cpu().double().numpy()
-    if not (q < 0).any():
-        return g
-    gram = (G @ G.T).cpu().double().numpy()
-    if not (np.isfinite(gram).all() and np.isfinite(q).all()):
-        return g * float("nan")  # the run has diverged, and the loop will say so
-    P = gram + np.diag(np.maximum(ridge, LEAST_RELATIVE_RIDGE * gram.diagonal()))
-    # Solve for u = (v − margin)·length ≥ 0: the matrix then has a unit diagonal at any scale.
+    P, linear = gram.cpu().double().numpy(), q.cpu().double().numpy()
+    if not (np.isfinite(P).all() and np.isfinite(linear).all()):
+        return q * float("nan")  # the run has diverged, and the loop will say so
+    P = P + np.diag(np.maximum(ridge, LEAST_RELATIVE_RIDGE * P.diagonal()))
+    # Solve for u·length: the matrix then has a unit diagonal at any scale.
     length = np.sqrt(P.diagonal()).clip(np.finfo(np.float32).tiny)
     values, vectors = np.linalg.eigh(P / np.outer(length, length))
     root = np.sqrt(values.clip(LEAST_RELATIVE_RIDGE / 2))
-    linear = (q + margin * P.sum(1)) / length
-    u, _ = nnls(root[:, None] * vectors.T, -(vectors.T @ linear) / root, maxiter=100 * len(q))
-    return g.addmv(G.T, g.new_tensor(margin + u / length))
+    target = -(vectors.T @ (linear / length)) / root
+    scaled, _ = nnls(root[:, None] * vectors.T, target, maxiter=100 * len(q))
+    return q.new_tensor(scaled / length)

@@ -10,7 +10,7 @@ import pandas as pd
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.errors import UserError
 from clrepro.report import summary, tables
-from clrepro.report.claims import findings
+from clrepro.report.claims import Finding, findings
 from clrepro.report.results import Results, title_of
 from clrepro.runs.tuned import published_tunings
 from clrepro.settings.params import read_params
@@ -104,19 +104,25 @@ def _tuning(root: Path) -> pd.DataFrame:
 
 
 def _headlines(ran: list[Results]) -> str:
-    """One row for each claim that has a verdict on its main metric, and a count of the rest."""
+    """One row for each claim that has been run, on its main metric, and a count of open tests."""
     judged: dict[str, list[str]] = {}
     counts: Counter[bool] = Counter()
     for results in ran:
         for finding in findings(results):
             counts[finding.verdict in UNJUDGED] += 1
-            headline = finding.metric in HEADLINE_METRICS
-            if headline and finding.verdict not in UNJUDGED:
-                n = min(comparison.n for comparison in finding.comparisons)
+            if finding.metric in HEADLINE_METRICS and finding.verdict != "not run":
                 where = f"{results.title(finding.benchmark)} {finding.condition}".strip()
                 text = finding.claim.text + (" (our question)" if finding.claim.ours else "")
-                judged.setdefault(text, []).append(f"{where}: {finding.verdict} (n = {n})")
+                judged.setdefault(text, []).append(f"{where}: {_verdict_and_cause(finding)}")
     rows = [[text, "; ".join(verdicts)] for text, verdicts in judged.items()]
     table = tables.markdown(pd.DataFrame(rows, columns=["Claim", "Verdict"]))
     lacking = f"{counts[True]} of the report's {counts.total()} tests"
     return f"{table}\n\n{lacking} still lack the runs for a verdict."
+
+
+def _verdict_and_cause(finding: Finding) -> str:
+    """Names the comparisons that decide the verdict, unless all of them do."""
+    deciding = [c for c in finding.comparisons if c.verdict == finding.verdict]
+    names = ", ".join(comparison.against for comparison in deciding)
+    against = f" against {names}" if len(deciding) < len(finding.comparisons) else ""
+    return f"{finding.verdict}{against} (n = {min(comparison.n for comparison in deciding)})"

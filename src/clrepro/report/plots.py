@@ -26,13 +26,11 @@ def dots(ax: Axes, cells: Sequence[Cell], metric: str) -> pd.DataFrame:
         if len(values) >= stats.FEWEST_RUNS:
             ax.plot([interval.low, interval.high], [y, y], color=style["color"])
         ax.plot(interval.estimate, y, **dict(style, linestyle=""))
-        if not values or cell.diverged:
-            note = f"{cell.diverged} diverged" if values else cell.absence()
-            place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center"}
-            ax.text(0.03, y - 0.3 * bool(values), note, color=GREY, fontsize="x-small", **place)
         rows.append(_place(cell) | {"metric": metric, "n": len(values)} | _numbers(interval))
+    for y, cell in enumerate(cells):
+        _note_missing_runs(ax, y, cell, metric)
     label_rows(ax, cells)
-    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if not any(cell.values(metric) for cell in cells):
         ax.set_xticks([])
     ax.set_xlabel(axis_label(metric))
@@ -130,6 +128,17 @@ def legend(figure: Figure, columns: int = 4) -> None:
         figure.legend(
             shown.values(), shown, loc="outside upper center", ncols=2 if narrow else columns
         )
+
+
+def _note_missing_runs(ax: Axes, y: int, cell: Cell, metric: str) -> None:
+    """On the cell's own row, at the end that is farther from its mark."""
+    sample = cell.sample(metric)
+    if sample.n and not cell.diverged:
+        return
+    note = f"{cell.diverged} diverged" if sample.n else cell.absence()
+    x, side = (0.99, "right") if sample.mean < sum(ax.get_xlim()) / 2 else (0.03, "left")
+    transform = ax.get_yaxis_transform()
+    ax.text(x, y, note, ha=side, va="center", color=GREY, size="x-small", transform=transform)
 
 
 def _shade(ax: Axes, numbers: pd.DataFrame, style: dict[str, Any]) -> None:

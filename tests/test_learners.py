@@ -65,13 +65,18 @@ def test_closed_form_gradient_equals_autograd(extra):
         torch.testing.assert_close(fast.gradient(batch, extra), plain.gradient(batch, extra))
 
 
-def test_gradients_of_several_parts_in_one_pass_equal_autograd():
-    (fast, plain), batch = both_learners(), batch_of(12)
-    expected = torch.stack([plain.gradient(part) for part in (batch[:5], batch[5:7], batch[7:])])
-    for model in (fast, plain):
-        rows = torch.empty_like(expected)
-        model.gradient_rows(batch, [5, 2, 5], rows)
-        torch.testing.assert_close(rows, expected)
+def test_gradients_of_parts_equal_autograd_and_are_skipped_just_when_none_conflicts():
+    outcomes = set()
+    for _ in range(40):
+        (fast, plain), batch, versus = both_learners(), batch_of(7), batch_of(3)
+        expected = torch.stack([plain.gradient(part) for part in (batch[:5], batch[5:])])
+        conflict = bool((expected @ plain.gradient(versus) < 0).any())
+        outcomes.add(conflict)
+        for model, written in ((fast, conflict), (plain, True)):
+            rows = torch.zeros_like(expected)
+            assert model.gradient_rows(batch, [5, 2], rows, versus) == written
+            torch.testing.assert_close(rows, expected * written)
+    assert outcomes == {True, False}
 
 
 def test_one_pass_over_two_batches_sums_their_losses():

@@ -38,10 +38,9 @@ class GEM(Episodic):
 
     def update(self, batch: Batch) -> None:
         s, G = self.settings, self._G
-        if self._sizes:
-            self.model.gradient_rows(self.memory.past, self._sizes, out=G)
+        may_conflict = len(G) and self.model.gradient_rows(self.memory.past, self._sizes, G, batch)
         g = self.model.gradient(batch)
-        projected = project(g, G, s.margin, s.ridge)
+        projected = project(g, G, s.margin, s.ridge) if may_conflict else g
         self.traces["projections"][-1] += projected is not g
         self.model.descend(projected, s.lr)
 

@@ -53,10 +53,14 @@ class Learner:
         loss = cross_entropy(logits, batch)
         return self.flat.gradient(loss + extra(logits) if extra else loss)
 
-    def gradient_rows(self, batch: Batch, sizes: list[int], out: Tensor) -> None:
-        """Cut the batch into parts of these sizes, and write each one's gradient in a row."""
+    def gradient_rows(self, parts: Batch, sizes: list[int], out: Tensor, versus: Batch) -> bool:
+        """Cut `parts` into these sizes, and write each one's gradient in a row of `out`.
+
+        A learner that can tell that none opposes the gradient of `versus` may return False instead.
+        """
         for row, stop, size in zip(out, accumulate(sizes), sizes, strict=True):
-            row.copy_(self.gradient(batch[stop - size : stop]))
+            row.copy_(self.gradient(parts[stop - size : stop]))
+        return True
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """The mean of squared per-sample gradients at the true labels, in evaluation mode."""

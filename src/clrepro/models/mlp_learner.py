@@ -44,20 +44,23 @@ class MLPLearner(Learner):
             torch.sum(d, 0, out=bias)
         return self.scratch.clone()
 
-    def gradient_rows(self, batch: Batch, sizes: list[int], out: Tensor) -> None:
-        """One pass serves all parts, which differ only in the rows that their products sum."""
-        self.count(len(batch))
-        *inputs, logits = self._forward(batch.x, self.transposed)
-        delta = self._errors(logits, batch.y)
-        for part in delta.split(sizes):
-            part /= len(part)
+    def gradient_rows(self, parts: Batch, sizes: list[int], out: Tensor, versus: Batch) -> bool:
+        """In one pass. Two samples' gradients have the product Σ over layers of δ·δ′ (a·a′ + 1)."""
+        self.count(len(parts))
+        *inputs, logits = self._forward(parts.union(versus).x, self.transposed)
+        errors = self._errors(logits, torch.cat([parts.y, versus.y]))
+        layers, n = list(self._backward(errors, inputs)), len(parts)
+        products = torch.stack([(d[:n] @ d[n:].T) * (a[:n] @ a[n:].T + 1) for d, a in layers])
+        if all(part.sum() >= 0 for part in products.sum((0, 2)).split(sizes)):
+            return False
         blocks = out.split(self.flat.sizes, dim=1)
-        layers = zip(blocks[-2::-2], blocks[::-2], self._backward(delta, inputs), strict=True)
-        for weights, biases, (d, a) in layers:
-            parts = zip(weights, biases, d.split(sizes), a.split(sizes), strict=True)
-            for weight, bias, own_d, own_a in parts:
-                torch.mm(own_d.T, own_a, out=weight.view(d.shape[1], -1))
-                torch.sum(own_d, 0, out=bias)
+        for weights, biases, (d, a) in zip(blocks[-2::-2], blocks[::-2], layers, strict=True):
+            own = zip(weights, biases, d[:n].split(sizes), a[:n].split(sizes), strict=True)
+            for weight, bias, own_d, own_a in own:
+                mean_d = own_d / len(own_d)
+                torch.mm(mean_d.T, own_a, out=weight.view(d.shape[1], -1))
+                torch.sum(mean_d, 0, out=bias)
+        return True
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """A sample's gradient is δaᵀ, so the squares of all of them sum to (δ²)ᵀ(a²)."""

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_SD = (0.229, 0.224, 0.225)
@@ -28,7 +29,8 @@ class Block(nn.Module):
         residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
         if self.stride > 1:
             # Not by the shortcut's own stride: oneDNN's strided 1×1 kernel crashes on few channels.
-            x = x[:, :, :: self.stride, :: self.stride]
+            # Nor by a slice, whose gradient is not channels-last.
+            x = functional.avg_pool2d(x, 1, self.stride)
         return self.activation(residual + self.downsample(x))
 
 

@@ -12,14 +12,14 @@ repro: $(READY)
 test: $(READY)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy
+	.venv/bin/python -m mypy
 	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
 
 figures: $(READY)
 	.venv/bin/clrepro figures
 
 lab: $(READY)
-	.venv/bin/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
+	.venv/bin/python -m jupyterlab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
 
 # `make CONDA=` takes the pip route even where conda is installed.
 $(READY): environment.yml pyproject.toml

@@ -57,7 +57,7 @@ def growth_table(g):
 
 def page():
     measured = read_json(HERE / "speed.json")
-    rows = measured["avalanche"]
+    rows, growth = measured["avalanche"], measured.get("growth")
     machine = (
         f"Measured on two virtual cores of an {measured['hardware']}. One core multiplies matrices "
         f"at {max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
@@ -66,8 +66,8 @@ def page():
     blocks = {
         "machine": machine,
         "avalanche": markdown(avalanche_table(rows)),
-        "growth": markdown(growth_table(measured["growth"])),
-        "costs": measured["costs"],
+        "growth": markdown(growth_table(growth)) if growth else "Not measured.",
+        "costs": measured.get("costs", "Not measured."),
     }
     return fill(PAGE, blocks)
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from clrepro import api, metrics
 from clrepro.data.arrays import Arrays
 from clrepro.data.benchmarks import BENCHMARKS
-from clrepro.data.catalog import OWN
+from clrepro.data.catalog import is_stand_in
 from clrepro.data.stream import Stream
 from clrepro.errors import UserError
 from clrepro.methods import method_class, method_names
@@ -77,11 +77,9 @@ class Explorer(widgets.VBox):
             method, {name: self.controls[name].value for name in ("alpha", "memory")}
         )
         if BENCHMARKS[benchmark].family == "bperm":
-            block, side = (
-                self.controls["block"],
-                resolve(benchmark, "single", self.profile, {}).facts.shape[-1],
-            )
-            sizes, chosen = [size for size in range(1, side) if side % size == 0], block.value
+            sizes = resolve(benchmark, "single", self.profile, {}).facts.block_sizes
+            block = self.controls["block"]
+            chosen = block.value  # new options reset it
             block.options = sizes
             settings["block"] = block.value = chosen if chosen in sizes else 4
         for name in ("alpha", "block", "memory"):
@@ -142,7 +140,7 @@ def _samples(panel: SubFigure, record: Record) -> None:
             ax.imshow(image.permute(1, 2, 0).squeeze().clamp(0, 1).numpy(), cmap="gray")
             ax.set_title(names[label] if names else str(label), size="small", parse_math=False)
             ax.set_axis_off()
-        stand_in = spec.profile == "demo" and not spec.dataset.startswith(("mnist", OWN))
+        stand_in = is_stand_in(spec.dataset, spec.profile)
         group.supxlabel(f"task {task + 1}" + (" (stand-in)" if stand_in else ""), size="medium")
 
 

@@ -113,11 +113,11 @@ def notebook_stage(build: Path, experiment: str) -> None:
 
 def _data_plan(plan: Plan, group: str) -> dict[str, Any]:
     """A user's datasets come with their digests, so that a changed file reruns the stage."""
-    datasets: dict[str, str | None] = {
-        name: own.refresh(name)["digest"] for name in plan.own_datasets
-    }
+    datasets: dict[str, str | None]
     if group in REAL:
         datasets = {} if group in plan.params.skip else {group: None}
+    else:
+        datasets = {name: own.refresh(name)["digest"] for name in plan.own_datasets}
     return {"profile": plan.params.profile, "datasets": datasets}
 
 

@@ -42,9 +42,8 @@ class Benchmark:
                 raise UserError(f"{name} is a setting of the {family} benchmarks, which need it.")
         if s.classes_per_task != 5 and not self.split:
             raise UserError("classes_per_task is a setting of the split benchmarks.")
-        side = data.shape[-1]
-        if s.block and (side % s.block or s.block == side):
-            sizes = [size for size in range(1, side) if side % size == 0]
+        side, sizes = data.shape[-1], data.block_sizes
+        if s.block and s.block not in sizes:
             nearest = min(sizes, key=lambda size: abs(size - (s.block or 0)))
             raise UserError(
                 f"block {s.block} does not divide the {side}-pixel image into several blocks. "

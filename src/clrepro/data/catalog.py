@@ -13,6 +13,12 @@ class DatasetFacts:
     train: int
     test: int
 
+    @property
+    def block_sizes(self) -> list[int]:
+        """The sides of the squares that cut an image into several blocks."""
+        side = self.shape[-1]
+        return [size for size in range(1, side) if side % size == 0]
+
 
 REAL = {
     "mnist": DatasetFacts("MNIST", 10, (1, 28, 28), 60_000, 10_000),
@@ -32,3 +38,8 @@ DEMO = {
 
 def facts(dataset: str, profile: str) -> DatasetFacts:
     return (DEMO if profile == "demo" else REAL)[dataset]
+
+
+def is_stand_in(dataset: str, profile: str) -> bool:
+    """The demo's digits are real MNIST, and a user's dataset is the same in every profile."""
+    return profile == "demo" and not dataset.startswith(("mnist", OWN))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clrepro.data.benchmarks import BENCHMARKS
-from clrepro.data.catalog import OWN
+from clrepro.data.catalog import is_stand_in
 from clrepro.errors import UserError
 from clrepro.methods import method_class
 from clrepro.report.measures import MEASURES
@@ -139,9 +139,7 @@ class Results:
 
     def title(self, benchmark: str) -> str:
         """Says so where the data stand in for the real ones."""
-        stand_in = self.profile == "demo" and not BENCHMARKS[benchmark].dataset.startswith(
-            ("mnist", OWN)
-        )
+        stand_in = is_stand_in(BENCHMARKS[benchmark].dataset, self.profile)
         return BENCHMARKS[benchmark].title + (" stand-in" if stand_in else "")
 
     def leaders(self, metric: str = "acc", without: Collection[str] = ()) -> list[str]:

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +15,9 @@ from clrepro.models.learner import Learner
 from clrepro.models.meta_model import MetaModel
 from clrepro.models.mlp_learner import MLPLearner
 from clrepro.models.networks import MLP
+from clrepro.models.past_gradients import past_gradients
 from clrepro.models.resnet import IMAGENET_MEAN, IMAGENET_SD, ResNet18
+from clrepro.models.small_maps import Conv3x3
 from clrepro.runs.compute import build_method
 from clrepro.runs.parameter_counts import parameter_counts
 from clrepro.runs.spec import resolve
@@ -65,18 +69,23 @@ def test_closed_form_gradient_equals_autograd(extra):
         torch.testing.assert_close(fast.gradient(batch, extra), plain.gradient(batch, extra))
 
 
-def test_gradients_of_parts_equal_autograd_and_are_skipped_just_when_none_conflicts():
-    outcomes = set()
+def test_past_gradients_equal_autograd_through_plain_and_projected_steps():
+    (fast, plain), memory, outcomes = both_learners(), batch_of(7), []
+    ours, theirs = (past_gradients(model, memory, [5, 2]) for model in (fast, plain))
+    assert type(ours) is not type(theirs)
     for _ in range(40):
-        (fast, plain), batch, versus = both_learners(), batch_of(7), batch_of(3)
-        expected = torch.stack([plain.gradient(part) for part in (batch[:5], batch[5:])])
-        conflict = bool((expected @ plain.gradient(versus) < 0).any())
-        outcomes.add(conflict)
-        for model, written in ((fast, conflict), (plain, True)):
-            rows = torch.zeros_like(expected)
-            assert model.gradient_rows(batch, [5, 2], rows, versus) == written
-            torch.testing.assert_close(rows, expected * written)
-    assert outcomes == {True, False}
+        batch = batch_of(3)
+        G = torch.stack([plain.gradient(part) for part in (memory[:5], memory[5:])])
+        expected = plain.gradient(batch)
+        outcomes.append(bool((G @ expected < 0).any()))
+        for past in (ours, theirs):
+            g, conflict = past.compare(batch)
+            assert conflict == outcomes[-1]
+            torch.testing.assert_close(g, expected)
+            if conflict:
+                torch.testing.assert_close(past.G, G)
+            past.descend(g / 2 if conflict else g, 0.02)
+    assert {(False, False), (False, True), (True, False)} <= set(pairwise(outcomes))
 
 
 def test_one_pass_over_two_batches_sums_their_losses():
@@ -117,6 +126,28 @@ def test_channels_last_views_give_the_gradient_of_a_plain_network():
         model.flat.views(model.gradient(batch)), plain.parameters(), strict=True
     ):
         torch.testing.assert_close(ours, theirs.grad, rtol=1e-2, atol=1e-4)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_convolution_without_its_padding_agrees_with_pytorch(stride):
+    layer = Conv3x3(3, 5, stride).double().to(memory_format=torch.channels_last)
+    x = torch.randn(7, 3, 2 * stride, 2 * stride, dtype=torch.double, requires_grad=True)
+    fast, plain = layer(x), nn.functional.conv2d(x, layer.weight, stride=stride, padding=1)
+    assert "WithoutPadding" in fast.grad_fn.name()
+    delta = torch.randn_like(plain)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y, [x, layer.weight], delta) for y in (fast, plain))
+    )
+
+
+def test_a_step_straight_into_the_weights_agrees_with_autograd():
+    (fast, plain), batch = both_learners(), batch_of(4).plus(batch_of(9))
+    before = plain.theta.clone()
+    for model in (fast, plain):
+        model.step(batch, 0.3, lambda logits: logits[2:].square().mean() / 10)
+    assert not torch.allclose(plain.theta, before)
+    torch.testing.assert_close(fast.theta, plain.theta)
 
 
 @pytest.mark.parametrize("method", ["single", "ctn", "ccll", "nccl"])

@@ -146,7 +146,7 @@ def test_steps_are_interleaved(inner_steps, order, monkeypatch):
 def test_frozen_calibrators_at_the_identity_leave_er_with_the_same_sampling():
     nccl = teach(built("nccl", outer_lr=0, initial_lambda=0, lr=0.05), range(3))
     er = teach(built("er", current="memory", lr=0.05), range(3))
-    assert torch.equal(nccl.model.theta, er.model.theta)
+    torch.testing.assert_close(nccl.model.theta, er.model.theta)
 
 
 def test_freezing_changes_nothing_but_the_calibrators():

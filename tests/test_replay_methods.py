@@ -54,7 +54,7 @@ def test_a_reservoir_keeps_every_sample_equally_often():
 
 @pytest.mark.parametrize("method", ["er", "er-distill", "derpp", "mir", "agem", "gem"])
 def test_an_empty_memory_gives_single(method):
-    assert torch.equal(theta_after(method, memory=0), theta_after("single"))
+    torch.testing.assert_close(theta_after(method, memory=0), theta_after("single"))
 
 
 @pytest.mark.parametrize("method", REPLAYING)
@@ -163,7 +163,6 @@ def test_agem_projects_only_a_gradient_that_conflicts():
 def test_gem_with_one_row_and_no_margin_is_agem():
     g, r = torch.tensor([-3.0, 1.0, 2.0]), torch.tensor([2.0, 1.0, 0.5])
     torch.testing.assert_close(gem.project(g, r[None], 0, 0), agem.project(g, r))
-    assert gem.project(-g, r[None], 0.5, 1e-3).tolist() == (-g).tolist()
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

@@ -1,6 +1,5 @@
 """Episodic memory with a fixed number of slots per task."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,22 +30,18 @@ class Memory:
 
     def add(self, batch: Batch, rng: np.random.Generator, logits: Tensor | None = None) -> None:
         start = self.bounds[-2]
-        room = len(self.slots) - start
-        if not room:
+        if not (room := len(self.slots) - start):
             return
-        arrivals = np.arange(self.seen, self.seen + len(batch))
-        slots = arrivals % room
-        if self.reservoir:
-            slots = np.where(arrivals < room, arrivals, rng.integers(arrivals + 1))
-        # Where two samples want one slot, the later wins.
-        winners = {start + slot: row for row, slot in enumerate(slots.tolist()) if slot < room}
-        new = replace(batch, stored=logits)
-        if len(winners) < len(batch):
+        new = Batch(batch.x, batch.y, batch.task, stored=logits)
+        first = start + self.seen % room
+        targets: slice | Tensor = slice(first, first + len(new))
+        if self.reservoir or first + len(new) > start + room:
+            winners = self._winners(len(new), room, rng)
             new = new[self._index(list(winners.values()))]
-        targets = self._index(list(winners))
+            targets = start + self._index(list(winners))
         for name in FIELDS:
             if (values := getattr(new, name)) is not None:
-                getattr(self.slots, name).index_copy_(0, targets, values)
+                getattr(self.slots, name)[targets] = values
         self.seen += len(batch)
         self.bounds[-1] = start + min(self.seen, room)
 
@@ -79,8 +74,16 @@ class Memory:
         self.slots = Batch(**state["slots"])
         self.bounds = state["bounds"]
 
+    def _winners(self, count: int, room: int, rng: np.random.Generator) -> dict[int, int]:
+        """Which of `count` arrivals takes which slot. Where two want one, the later wins."""
+        arrivals = np.arange(self.seen, self.seen + count)
+        slots = arrivals % room
+        if self.reservoir:
+            slots = np.where(arrivals < room, arrivals, rng.integers(arrivals + 1))
+        return {slot: row for row, slot in enumerate(slots.tolist()) if slot < room}
+
     def _fields(self) -> dict[str, Any]:
         return {name: v for name in FIELDS if (v := getattr(self.slots, name)) is not None}
 
     def _index(self, rows: Any) -> Tensor:
-        return torch.as_tensor(np.asarray(rows, dtype=np.int64), device=self.slots.y.device)
+        return torch.from_numpy(np.asarray(rows, dtype=np.int64)).to(self.slots.y.device)

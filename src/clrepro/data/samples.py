@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -42,13 +43,18 @@ class Batch:
 
     def _weights(self, factor: float) -> Tensor:
         if self.weight is None:
-            return self.x.new_full(self.y.shape, factor / len(self))
+            return _filled(len(self), factor / len(self), self.x.device)
         return self.weight * factor
 
 
+@lru_cache
+def _filled(size: int, value: float, device: torch.device) -> Tensor:
+    return torch.full((size,), value, device=device)
+
+
 def concatenate(batches: Sequence[Batch], weight: Tensor | None = None) -> Batch:
-    x, y, task = (torch.cat([getattr(b, name) for b in batches]) for name in ("x", "y", "task"))
-    return Batch(x, y, task, weight)
+    x, y, task = zip(*[(batch.x, batch.y, batch.task) for batch in batches], strict=True)
+    return Batch(torch.cat(x), torch.cat(y), torch.cat(task), weight)
 
 
 def _select(values: Tensor, rows: slice | Tensor) -> Tensor:

@@ -30,14 +30,14 @@ class DERPP(Replay):
         s = self.settings
         batch = batch.plus(self.replay_batch(), s.label_weight)
         if not (s.logit_weight and len(self.memory.past)):
-            return self.model.descend(self.model.gradient(batch), s.lr)
+            return self.model.step(batch, s.lr)
         old = self.replay_batch()
 
         def logit_matching(logits: Tensor) -> Tensor:
             assert old.stored is not None
             return s.logit_weight * (logits[-len(old) :] - old.stored).square().mean()
 
-        return self.model.descend(self.model.gradient(batch.plus(old, 0.0), logit_matching), s.lr)
+        return self.model.step(batch.plus(old, 0.0), s.lr, logit_matching)
 
     @classmethod
     def passes(cls, settings: Any) -> list[float]:

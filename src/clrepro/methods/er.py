@@ -14,4 +14,4 @@ class ER(Replay):
     title = "ER"
 
     def update(self, batch: Batch) -> None:
-        self.model.descend(self.model.gradient(batch.plus(self.replay_batch())), self.settings.lr)
+        self.model.step(batch.plus(self.replay_batch()), self.settings.lr)

@@ -31,7 +31,7 @@ class ERDistill(Replay):
             return s.distill * kl_divergence(old.stored, logits[-len(old) :], s.temperature)
 
         extra = distillation if len(old) and s.distill else None
-        self.model.descend(self.model.gradient(self.combine(batch, old), extra), s.lr)
+        self.model.step(self.combine(batch, old), s.lr, extra)
 
     def combine(self, batch: Batch, old: Batch) -> Batch:
         return batch.plus(old)

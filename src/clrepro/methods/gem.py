@@ -31,18 +31,18 @@ class GEM(Episodic):
     settings: Settings
 
     def begin_task(self, data: Source) -> None:
+        from clrepro.models.past_gradients import past_gradients
+
         super().begin_task(data)
-        self._sizes = list(map(len, self.memory.past_tasks()))
-        self._G = self.model.theta.new_empty(len(self._sizes), len(self.model.theta))
+        sizes = list(map(len, self.memory.past_tasks()))
+        self._past = past_gradients(self.model, self.memory.past, sizes)
         self.traces.setdefault("projections", []).append(0)
 
     def update(self, batch: Batch) -> None:
-        s, G = self.settings, self._G
-        may_conflict = len(G) and self.model.gradient_rows(self.memory.past, self._sizes, G, batch)
-        g = self.model.gradient(batch)
-        projected = project(g, G, s.margin, s.ridge) if may_conflict else g
-        self.traces["projections"][-1] += projected is not g
-        self.model.descend(projected, s.lr)
+        s, past = self.settings, self._past
+        g, conflict = past.compare(batch)
+        self.traces["projections"][-1] += conflict
+        past.descend(project(g, past.G, s.margin, s.ridge) if conflict else g, s.lr)
 
     @classmethod
     def passes(cls, settings: Any) -> list[float]:
@@ -50,13 +50,11 @@ class GEM(Episodic):
 
 
 def project(g: Tensor, G: Tensor, margin: float, ridge: float) -> Tensor:
-    """g if Gg ≥ 0; else g + Gᵀv, where v ≥ margin minimises ½vᵀ(GGᵀ + εI)v + (Gg)ᵀv.
+    """g + Gᵀv, where v ≥ margin minimises ½vᵀ(GGᵀ + εI)v + (Gg)ᵀv.
 
     With v = margin + u, most of u is 0. So GGᵀ is formed only for rows that have pulled the
     other way, and these are added until the objective's slope is nowhere negative.
     """
-    if not (G @ g < 0).any():
-        return g
     projected = base = g.addmv(G.T, g.new_full(G.shape[:1], margin))
     slope = slope_at_base = G @ base + ridge * margin
     working = slope < 0

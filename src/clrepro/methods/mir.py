@@ -26,7 +26,7 @@ class MIR(Replay):
         old = self.memory.sample(max(s.candidates, s.replay), self.rng)
         if len(old) > s.replay:
             old = old[self.interference(batch, old).topk(s.replay).indices]
-        self.model.descend(self.model.gradient(batch.plus(old)), s.lr)
+        self.model.step(batch.plus(old), s.lr)
 
     def interference(self, batch: Batch, candidates: Batch) -> Tensor:
         """loss(θ − ηg) − loss(θ) for each candidate. Leaves weights and BatchNorm as they were."""

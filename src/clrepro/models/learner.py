@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -53,15 +52,6 @@ class Learner:
         loss = cross_entropy(logits, batch)
         return self.flat.gradient(loss + extra(logits) if extra else loss)
 
-    def gradient_rows(self, parts: Batch, sizes: list[int], out: Tensor, versus: Batch) -> bool:
-        """Cut `parts` into these sizes, and write each one's gradient in a row of `out`.
-
-        A learner that can tell that none opposes the gradient of `versus` may return False instead.
-        """
-        for row, stop, size in zip(out, accumulate(sizes), sizes, strict=True):
-            row.copy_(self.gradient(parts[stop - size : stop]))
-        return True
-
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """The mean of squared per-sample gradients at the true labels, in evaluation mode."""
         names = {parameter: name for name, parameter in self.network.named_parameters()}
@@ -86,6 +76,10 @@ class Learner:
 
     def descend(self, gradient: Tensor, lr: float) -> None:
         self.theta.sub_(gradient, alpha=lr)
+
+    def step(self, batch: Batch, lr: float, extra: Loss | None = None) -> None:
+        """One step of SGD, for methods that need not see the gradient."""
+        self.descend(self.gradient(batch, extra), lr)
 
     def count(self, samples: int, backward: bool = True) -> None:
         self.passes["forward"] += samples

@@ -1,6 +1,6 @@
 """Closed forms for the MLP, where autograd's cost per call would outweigh the arithmetic."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from clrepro.models.learner import Learner, Loss, logit_gradient
 from clrepro.models.networks import MLP
 
 CHUNK = 200
+Factors = tuple[Tensor, Tensor]  # of a layer's gradient δᵀa: its output gradient δ and its input a
+relu_backward = torch.ops.aten.threshold_backward.default
 
 
 class MLPLearner(Learner):
@@ -31,36 +33,35 @@ class MLPLearner(Learner):
         return self._forward(batch.x, self.transposed)[-1]
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
+        return self.assemble(self.factors(batch, extra))
+
+    def step(self, batch: Batch, lr: float, extra: Loss | None = None) -> None:
+        """Straight into the weights, so that the gradient is never written out."""
+        layers = list(self.factors(batch, extra))  # all of them, before any weight moves
+        for weight, bias, (d, a) in zip(self.weights[::-1], self.biases[::-1], layers, strict=True):
+            weight.addmm_(d.T, a, alpha=-lr)
+            bias.sub_(d.sum(0), alpha=lr)
+
+    def factors(
+        self, batch: Batch, extra: Loss | None = None, first_output: Tensor | None = None
+    ) -> Iterator[Factors]:
+        """Last layer first. A caller that has `first_layer(batch.x)` may pass it."""
         self.count(len(batch))
-        *inputs, logits = self._forward(batch.x, self.transposed)
+        *inputs, logits = self._forward(batch.x, self.transposed, first_output)
         delta = self._errors(logits, batch.y)
         delta *= 1 / len(batch) if batch.weight is None else batch.weight[:, None]
         if extra:
             delta += logit_gradient(extra, logits)
-        for (weight, bias), (d, a) in zip(
-            self.scratch_layers, self._backward(delta, inputs), strict=True
-        ):
+        return self._backward(delta, inputs)
+
+    def assemble(self, layers: Iterable[Factors]) -> Tensor:
+        for (weight, bias), (d, a) in zip(self.scratch_layers, layers, strict=True):
             torch.mm(d.T, a, out=weight)
             torch.sum(d, 0, out=bias)
         return self.scratch.clone()
 
-    def gradient_rows(self, parts: Batch, sizes: list[int], out: Tensor, versus: Batch) -> bool:
-        """In one pass. Two samples' gradients have the product Σ over layers of δ·δ′ (a·a′ + 1)."""
-        self.count(len(parts))
-        *inputs, logits = self._forward(parts.union(versus).x, self.transposed)
-        errors = self._errors(logits, torch.cat([parts.y, versus.y]))
-        layers, n = list(self._backward(errors, inputs)), len(parts)
-        products = torch.stack([(d[:n] @ d[n:].T) * (a[:n] @ a[n:].T + 1) for d, a in layers])
-        if all(part.sum() >= 0 for part in products.sum((0, 2)).split(sizes)):
-            return False
-        blocks = out.split(self.flat.sizes, dim=1)
-        for weights, biases, (d, a) in zip(blocks[-2::-2], blocks[::-2], layers, strict=True):
-            own = zip(weights, biases, d[:n].split(sizes), a[:n].split(sizes), strict=True)
-            for weight, bias, own_d, own_a in own:
-                mean_d = own_d / len(own_d)
-                torch.mm(mean_d.T, own_a, out=weight.view(d.shape[1], -1))
-                torch.sum(mean_d, 0, out=bias)
-        return True
+    def first_layer(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.biases[0], x.flatten(1), self.transposed[0])
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """A sample's gradient is δaᵀ, so the squares of all of them sum to (δ²)ᵀ(a²)."""
@@ -97,22 +98,29 @@ class MLPLearner(Learner):
             *inputs, logits = self._forward(x, weights)
             yield inputs, logits, y
 
-    def _forward(self, x: Tensor, transposed: list[Tensor]) -> list[Tensor]:
+    def _forward(
+        self, x: Tensor, transposed: list[Tensor], first_output: Tensor | None = None
+    ) -> list[Tensor]:
         """Each layer's input, then the logits."""
         values = [x.flatten(1)]
-        for weight, bias in zip(transposed[:-1], self.biases, strict=False):
-            values.append(torch.addmm(bias, values[-1], weight).relu_())
-        return [*values, torch.addmm(self.biases[-1], values[-1], transposed[-1])]
+        if first_output is None:
+            output = torch.addmm(self.biases[0], values[0], transposed[0])
+        else:
+            output = first_output.clone()
+        for weight, bias in zip(transposed[1:], self.biases[1:], strict=True):
+            values.append(output.relu_())
+            output = torch.addmm(bias, output, weight)
+        return [*values, output]
 
     def _errors(self, logits: Tensor, y: Tensor) -> Tensor:
         """Each sample's gradient of cross-entropy with respect to its logits."""
         return logits.softmax(1).sub_(self.one_hot.index_select(0, y))
 
-    def _backward(self, delta: Tensor, inputs: list[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each layer's output gradient δ and input a, last layer first."""
+    def _backward(self, delta: Tensor, inputs: list[Tensor]) -> Iterator[Factors]:
+        """Last layer first."""
         for weight, a in zip(self.weights[:0:-1], inputs[:0:-1], strict=True):
             yield delta, a
-            delta = (delta @ weight).mul_(a.sign())
+            delta = relu_backward(delta @ weight, a, 0)
         yield delta, inputs[0]
 
 

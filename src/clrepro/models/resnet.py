@@ -7,6 +7,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from clrepro.models.small_maps import Conv3x3
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_SD = (0.229, 0.224, 0.225)
 
@@ -15,9 +17,9 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.stride = stride
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.conv1 = Conv3x3(inputs, outputs, stride)
         self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.conv2 = Conv3x3(outputs, outputs, 1)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1:
@@ -31,7 +33,7 @@ class Block(nn.Module):
             # Not by the shortcut's own stride: oneDNN's strided 1×1 kernel crashes on few channels.
             # Nor by a slice, whose gradient is not channels-last.
             x = functional.avg_pool2d(x, 1, self.stride)
-        return self.activation(residual + self.downsample(x))
+        return self.activation(residual.add_(self.downsample(x)))
 
 
 class ResNet18(nn.Module):
@@ -57,7 +59,7 @@ class ResNet18(nn.Module):
         if self.imagenet:
             x = (x - self.mean) / self.sd
         # ReLU commutes with max-pooling, and after it has a quarter of the pixels to do.
-        x = self.maxpool(self.bn1(self.conv1(x))).relu()
+        x = self.maxpool(self.bn1(self.conv1(x))).relu_()
         return self.layer4(self.layer3(self.layer2(self.layer1(x))))
 
     def classify(self, features: Tensor) -> Tensor:

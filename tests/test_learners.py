@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 import numpy as np
 import pytest
 import torch
@@ -18,6 +16,7 @@ from clrepro.models.networks import MLP
 from clrepro.models.past_gradients import past_gradients
 from clrepro.models.resnet import IMAGENET_MEAN, IMAGENET_SD, ResNet18
 from clrepro.models.small_maps import Conv3x3
+from clrepro.models.sparse import Sparse
 from clrepro.runs.compute import build_method
 from clrepro.runs.parameter_counts import parameter_counts
 from clrepro.runs.spec import resolve
@@ -69,23 +68,25 @@ def test_closed_form_gradient_equals_autograd(extra):
         torch.testing.assert_close(fast.gradient(batch, extra), plain.gradient(batch, extra))
 
 
-def test_past_gradients_equal_autograd_through_plain_and_projected_steps():
-    (fast, plain), memory, outcomes = both_learners(), batch_of(7), []
-    ours, theirs = (past_gradients(model, memory, [5, 2]) for model in (fast, plain))
-    assert type(ours) is not type(theirs)
-    for _ in range(40):
+@pytest.mark.parametrize("density", [0.15, 1])
+def test_factored_past_gradients_equal_autograd_after_any_kind_of_step(density):
+    (fast, plain), memory = both_learners(), batch_of(9)
+    memory.x *= torch.rand_like(memory.x) < density
+    memory.x[-1] = memory.x[:, -1] = 0
+    ours, theirs = (past_gradients(model, memory, [5, 2, 2]) for model in (fast, plain))
+    assert isinstance(ours.pixels, Sparse) == (density < 1)
+    v, chosen = torch.tensor([0.5, 2.0, 1.0]), torch.tensor([True, False, True])
+    for step in ["along g", "along a product", "elsewhere"] * 4:
         batch = batch_of(3)
-        G = torch.stack([plain.gradient(part) for part in (memory[:5], memory[5:])])
-        expected = plain.gradient(batch)
-        outcomes.append(bool((G @ expected < 0).any()))
+        expected = torch.stack([plain.gradient(memory[a:b]) for a, b in [(0, 5), (5, 7), (7, 9)]])
         for past in (ours, theirs):
-            g, conflict = past.compare(batch)
-            assert conflict == outcomes[-1]
-            torch.testing.assert_close(g, expected)
-            if conflict:
-                torch.testing.assert_close(past.G, G)
-            past.descend(g / 2 if conflict else g, 0.02)
-    assert {(False, False), (False, True), (True, False)} <= set(pairwise(outcomes))
+            g, G, Gg = past.compare(batch)
+            torch.testing.assert_close([g, Gg], [plain.gradient(batch), expected @ g])
+            torch.testing.assert_close([G[chosen], v @ G], [expected[chosen], v @ expected])
+            direction = g if step == "along g" else g + v @ G
+            if step == "along a product":
+                torch.testing.assert_close(G @ direction, expected @ direction)
+            past.descend(direction, 0.02)
 
 
 def test_one_pass_over_two_batches_sums_their_losses():

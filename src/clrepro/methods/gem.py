@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from clrepro.data.samples import Batch, Source
+    from clrepro.models.past_gradients import Factored
 
 # The ridge is at least this share of a row's squared length: float32 cannot resolve less.
 LEAST_RELATIVE_RIDGE = 1e-6
@@ -39,23 +40,24 @@ class GEM(Episodic):
         self.traces.setdefault("projections", []).append(0)
 
     def update(self, batch: Batch) -> None:
-        s, past = self.settings, self._past
-        g, conflict = past.compare(batch)
-        self.traces["projections"][-1] += conflict
-        past.descend(project(g, past.G, s.margin, s.ridge) if conflict else g, s.lr)
+        g, G, Gg = self._past.compare(batch)
+        if (Gg < 0).any():
+            g = project(g, G, self.settings.margin, self.settings.ridge)
+            self.traces["projections"][-1] += 1
+        self._past.descend(g, self.settings.lr)
 
     @classmethod
     def passes(cls, settings: Any) -> list[float]:
         return [settings.batch_size, *[settings.memory] * (settings.tasks // 2)] * settings.steps
 
 
-def project(g: Tensor, G: Tensor, margin: float, ridge: float) -> Tensor:
+def project(g: Tensor, G: Tensor | Factored, margin: float, ridge: float) -> Tensor:
     """g + Gᵀv, where v ≥ margin minimises ½vᵀ(GGᵀ + εI)v + (Gg)ᵀv.
 
     With v = margin + u, most of u is 0. So GGᵀ is formed only for rows that have pulled the
     other way, and these are added until the objective's slope is nowhere negative.
     """
-    projected = base = g.addmv(G.T, g.new_full(G.shape[:1], margin))
+    projected = base = g + g.new_full([len(G)], margin) @ G
     slope = slope_at_base = G @ base + ridge * margin
     working = slope < 0
     while True:

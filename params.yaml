@@ -136,19 +136,19 @@ tuning:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
-    most_configurations: 5
+    most_configurations: 8
   hm_forty_tasks:
     benchmarks: [mnist-perm]
     tasks: 40
     settings: {meta_tasks: 50}
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
-    most_configurations: 5
+    most_configurations: 8
   hm_cifar:
     benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
-    most_configurations: 5
+    most_configurations: 8
   pmnist:
     benchmarks: [pmnist]
     axes:

@@ -7,6 +7,7 @@ from helpers import TINY
 
 from clrepro.data.arrays import Arrays
 from clrepro.files import read_json, write_json
+from clrepro.runs.experiments import Cell
 from clrepro.runs.search import climbs, ladder, tune
 from clrepro.runs.store import Store
 from clrepro.runs.sweep import sweep
@@ -97,4 +98,20 @@ def test_the_closest_tuning_applies(label, tasks, lr):
     tunings = [
         {"benchmark": "b", "method": m, "tasks": t, "choice": {"lr": v}} for m, t, v in cases
     ]
-    assert tuned_settings(tunings, "b", label, tasks) == {"lr": lr}
+    assert tuned_settings(tunings, "b", label, {"tasks": tasks}) == {"lr": lr}
+
+
+def test_a_transferred_meta_model_is_the_one_tuned_where_it_was_trained():
+    tunings = [
+        {"benchmark": name, "method": "hm", "tasks": None, "choice": {"meta_lr": rate}}
+        for name, rate in [("mnist-bperm", 0.1), ("cifar-bperm", 0.2)]
+    ]
+    at_home, abroad = (
+        Cell(benchmark, "hm", {}, changes, 1, {}).spec("paper", tunings)
+        for benchmark, changes in [
+            ("mnist-bperm", {}),
+            ("cifar-bperm", {"meta_benchmark": "mnist-bperm"}),
+        ]
+    )
+    assert abroad.settings["meta_lr"] == 0.1
+    assert abroad.prerequisite() == at_home.prerequisite()

@@ -32,7 +32,7 @@ class Cell:
         return self.label.partition("/")[0]
 
     def spec(self, profile: str, tunings: list[Tuning]) -> RunSpec:
-        tuned = tuned_settings(tunings, self.benchmark, self.label, self.overrides.get("tasks"))
+        tuned = tuned_settings(tunings, self.benchmark, self.label, self.overrides)
         return resolve(self.benchmark, self.method, profile, tuned | self.overrides)
 
     def runs(self, profile: str, tunings: list[Tuning]) -> list[RunSpec]:

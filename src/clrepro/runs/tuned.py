@@ -1,6 +1,6 @@
 """Tuned settings: the outcome of searches on tuning streams, and which runs they apply to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,13 @@ def published_tunings(results: Path) -> list[Tuning]:
 
 
 def tuned_settings(
-    tunings: list[Tuning], benchmark: str, label: str, tasks: int | None
+    tunings: list[Tuning], benchmark: str, label: str, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The closest choice: a variant inherits its method's, and any length the usual length's."""
+    """The closest choice: a variant inherits its method's, and any length the usual length's.
+
+    A meta-model from another benchmark is the one that was tuned there.
+    """
+    benchmark, tasks = overrides.get("meta_benchmark") or benchmark, overrides.get("tasks")
     settings: dict[str, Any] = {}
     for method in dict.fromkeys([label.partition("/")[0], label]):
         for length in dict.fromkeys([None, tasks]):

@@ -17,7 +17,7 @@ def test_summaries_report_and_readme_follow_from_the_records():
 
 def test_published_records_are_on_protocol_and_name_a_clean_commit(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
-    protocol = set(Plan.read("paper").all_runs())
+    protocol = set(Plan.read("paper").all_runs_to_train())
     records = [
         r for results in published_results(REPOSITORY) for c in results.cells for r in c.records
     ]

@@ -102,10 +102,10 @@ def test_a_cap_on_seeds_and_skipped_datasets_leave_the_other_runs_as_they_are(tm
     text = changed("seeds: null", "seeds: 2").replace("skip: []", "skip: [CIFAR10, core50]")
     kept = [
         run
-        for run in whole.all_runs()
+        for run in whole.all_runs_to_train()
         if run.seed < 2 and not any(r.dataset in ("cifar10", "core50") for r in run.chain())
     ]
-    assert set(read(tmp_path, text, profile="paper").all_runs()) == set(kept)
+    assert set(read(tmp_path, text, profile="paper").all_runs_to_train()) == set(kept)
 
 
 def test_only_a_change_to_the_protocol_counts_as_a_departure(tmp_path):

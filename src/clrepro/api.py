@@ -50,7 +50,7 @@ def run_specs(
     spec = resolve(benchmark, method, profile, settings)
     if spec.profile == "paper":
         tunings = published_tunings(results_root())
-        tuned = tuned_settings(tunings, spec.benchmark, spec.method, spec.settings["tasks"])
+        tuned = tuned_settings(tunings, spec.benchmark, spec.method, spec.settings)
         spec = resolve(benchmark, method, profile, tuned | settings)
     chosen = list(islice(seeds, MAX_SEEDS + 1)) if isinstance(seeds, Iterable) else [seeds]
     if not 0 < len(chosen) <= MAX_SEEDS:

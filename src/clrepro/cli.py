@@ -74,7 +74,7 @@ def fetch(profile: Profile = None) -> None:
     from clrepro.runs.sweep import missing
 
     store = Store()
-    left = missing(map(store.entry, Plan.read(profile).all_runs()))
+    left = missing(map(store.entry, Plan.read(profile).all_runs_to_train()))
     print(f"The data for {len(left)} remaining runs are in {store.root}.")
 
 
@@ -87,7 +87,7 @@ def submit(profile: Profile = None) -> None:
     from clrepro.runs.sweep import missing
 
     planned = Plan.read(profile)
-    left = missing(map(Store().entry, planned.all_runs()))
+    left = missing(map(Store().entry, planned.all_runs_to_train()))
     jobs = slurm.submit(left, planned.params.execution)
     print(f"Submitted {len(jobs)} runs. When they have ended, `dvc repro` collects them.")
 

@@ -18,6 +18,7 @@ from clrepro.data.stream import Stream
 from clrepro.errors import UserError
 from clrepro.methods import method_class, method_names
 from clrepro.report import style
+from clrepro.report.results import accuracy_matrix
 from clrepro.runs.compute import CPU
 from clrepro.runs.record import Record, spec_of
 from clrepro.runs.spec import applicable, resolve
@@ -101,9 +102,7 @@ def draw(record: Record) -> Figure:
     figure = Figure(figsize=(9, 4.3), layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[1, 2.3]).flat
     _samples(top, record)
-    R = np.full((len(record["accuracy"]), record["settings"]["tasks"]), np.nan)
-    for target, row in zip(R, record["accuracy"], strict=True):
-        target[: len(row)] = 100 * np.array(row)
+    R = accuracy_matrix(record)
     ax_matrix, ax_curves, ax_alpha = bottom.subplots(1, 3)
     if len(R):
         first = 1 if record["diverged"] else R.shape[1] - len(R) + 1  # joint training has one row

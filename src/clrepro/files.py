@@ -43,6 +43,14 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def stage_output(folder: Path) -> Iterator[Path]:
+    """As `replacing_folder`, but never empty, which DVC would warn of."""
+    with replacing_folder(folder) as partial:
+        (partial / ".keep").touch()
+        yield partial
+
+
 def _partial(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")

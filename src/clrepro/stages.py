@@ -8,7 +8,7 @@ from typing import Any
 from clrepro.data import own
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.catalog import OWN, REAL
-from clrepro.files import read_json, replacing_folder, write_json
+from clrepro.files import read_json, replacing_folder, stage_output, write_json
 from clrepro.paths import project_root
 from clrepro.runs import tuned
 from clrepro.runs.code import code_digest
@@ -55,8 +55,7 @@ def plan_stage(build: Path) -> None:
 def data_stage(build: Path, group: str) -> None:
     """The store converts a dataset once; the copy here is the one that DVC caches."""
     plan, store = read_json(build / "plan" / "data" / f"{group}.json"), Store()
-    with replacing_folder(build / "data" / group) as folder:
-        (folder / ".keep").touch()  # DVC warns of an empty folder
+    with stage_output(build / "data" / group) as folder:
         for dataset in plan["datasets"]:
             store.dataset(dataset, plan["profile"])
             source = store.dataset_folder(dataset, plan["profile"])
@@ -99,12 +98,10 @@ def notebook_stage(build: Path, experiment: str) -> None:
     name, figures = f"{experiment}.ipynb", build / "figures" / experiment
     source = project_root() / "notebooks" / name
     execute(source, build / "notebooks" / name, profile=build.name, output=figures.as_posix())
-    with replacing_folder(build / "plots" / experiment) as folder:
-        (folder / ".keep").touch()
+    with stage_output(build / "plots" / experiment) as folder:
         for image in figures.glob("*.png"):
             shutil.copy(image, folder)
-    with replacing_folder(build / "metrics" / experiment) as folder:
-        (folder / ".keep").touch()
+    with stage_output(build / "metrics" / experiment) as folder:
         for cell in Results.load(build, experiment).cells:
             if cell.records:
                 file = "-".join([cell.method, *cell.variant.split()])

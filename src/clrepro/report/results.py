@@ -71,13 +71,10 @@ class Cell:
         return Sample.of(list(self.values(metric).values()))
 
     def matrices(self) -> NDArray[np.float64]:
-        """Accuracy in percent by seed, row and task; NaN where a task was not evaluated."""
-        rows = max((len(record["accuracy"]) for record in self.finished), default=0)
-        stacked = np.full((len(self.finished), rows, self.settings["tasks"]), np.nan)
-        for matrix, record in zip(stacked, self.finished, strict=True):
-            for target, row in zip(matrix, record["accuracy"], strict=True):
-                target[: len(row)] = row
-        return 100 * stacked
+        """The accuracy matrices, by seed."""
+        if not self.finished:
+            return np.empty((0, 0, self.settings["tasks"]))
+        return np.stack([accuracy_matrix(record) for record in self.finished])
 
     def headline(self) -> dict[str, float]:
         samples = {"accuracy": self.sample("acc"), "forgetting": self.sample("f")}
@@ -166,6 +163,14 @@ class Results:
             return "DEMO: reduced runs, on sample or stand-in data. Not a replication."
         changes = {f"{k}={v}" for cell in self.cells for k, v in cell.departures.items()}
         return f"OFF PROTOCOL: {', '.join(sorted(changes))}. Not a replication." if changes else ""
+
+
+def accuracy_matrix(record: Record) -> NDArray[np.float64]:
+    """In percent, with NaN where a task was not evaluated."""
+    matrix = np.full((len(record["accuracy"]), record["settings"]["tasks"]), np.nan)
+    for target, row in zip(matrix, record["accuracy"], strict=True):
+        target[: len(row)] = row
+    return 100 * matrix
 
 
 def title_of(label: str) -> str:

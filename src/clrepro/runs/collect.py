@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clrepro.data.benchmarks import BENCHMARKS
-from clrepro.files import replacing_folder, write_json
+from clrepro.files import stage_output, write_json
 from clrepro.runs import index
 from clrepro.runs.experiments import Cell
 from clrepro.runs.record import Record
@@ -43,12 +43,10 @@ def collect(order: Order, root: Path, store: Store, execution: Execution) -> Non
     }
     trained = sweep([spec for spec in wanted if spec not in reused], store, execution, name)
 
-    with replacing_folder(root / "runs" / name) as folder:
-        (folder / ".keep").touch()  # DVC warns of an empty folder
+    with stage_output(root / "runs" / name) as folder:
         for spec, record in (reused | trained).items():
             write_json(folder / f"{index.run_name(spec)}.json", record, indent=None)
-    with replacing_folder(root / "checkpoints" / name) as folder:
-        (folder / ".keep").touch()
+    with stage_output(root / "checkpoints" / name) as folder:
         for cell, specs in zip(order.cells, runs, strict=True):
             _keep_checkpoints(cell, [spec for spec in specs if spec in trained], store, folder)
     entries = []

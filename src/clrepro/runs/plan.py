@@ -54,7 +54,7 @@ class Plan:
             for name, group in self.cells.items()
         }
 
-    def all_runs(self) -> list[RunSpec]:
+    def all_runs_to_train(self) -> list[RunSpec]:
         return list(
             dict.fromkeys(spec for specs in self.runs_to_train().values() for spec in specs)
         )

@@ -1,25 +1,22 @@
 """Time one workload with Avalanche. Runs in Avalanche's own environment; prints one JSON line.
 
-Usage: python avalanche_side.py WORKLOAD_JSON DATA_FOLDER
+Usage: python avalanche_side.py WORKLOAD_FILE, which speed.py writes
 """
 
 import json
-import runpy
 import sys
 import time
-from pathlib import Path
+from functools import partial
 
 import torch
-from avalanche.benchmarks import nc_benchmark
-from avalanche.benchmarks.classic import PermutedMNIST
-from avalanche.benchmarks.scenarios.deprecated.generators import dataset_benchmark
+from avalanche.benchmarks.scenarios.deprecated.generators import tensors_benchmark
 from avalanche.models import MultiTaskModule
 from avalanche.training import EWC, GEM, Naive
 from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
+from avalanche.training.storage_policy import ExperienceBalancedBuffer
 from torch import nn
-from torchvision import datasets, transforms
 
-RESNET = Path(__file__).parents[1] / "src" / "clrepro" / "models" / "resnet.py"
+from clrepro.models.resnet import ResNet18
 
 
 class MaskedHeads(MultiTaskModule):
@@ -27,7 +24,7 @@ class MaskedHeads(MultiTaskModule):
 
     def __init__(self, width):
         super().__init__()
-        self.network = runpy.run_path(str(RESNET))["ResNet18"](3, width, 100, imagenet=False)
+        self.network = ResNet18(3, width, 100, imagenet=False)
 
     def forward(self, x, task_labels):
         return self.network(x).unflatten(1, (-1, 5))[torch.arange(len(x)), task_labels]
@@ -37,33 +34,8 @@ def mlp(s):
     sizes = [784, *[s["width"]] * s["depth"], 10]
     layers = [nn.Flatten()]
     for index in range(len(sizes) - 1):
-        linear = nn.Linear(sizes[index], sizes[index + 1])
-        nn.init.xavier_uniform_(linear.weight)
-        nn.init.zeros_(linear.bias)
-        layers += [linear, nn.ReLU()]
+        layers += [nn.Linear(sizes[index], sizes[index + 1]), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
-
-
-def permuted_mnist(s, root):
-    plain = {"train_transform": None, "eval_transform": None}  # pixels in [0, 1], as ours
-    benchmark = PermutedMNIST(s["tasks"], seed=0, dataset_root=root, **plain)
-    if not s["samples"]:
-        return benchmark
-    train = [
-        e.dataset.subset(torch.randperm(60_000)[: s["samples"]]) for e in benchmark.train_stream
-    ]
-    return dataset_benchmark(train, [e.dataset for e in benchmark.test_stream])
-
-
-def split_cifar(root, class_order):
-    sets = [datasets.CIFAR100(root, train, transforms.ToTensor()) for train in (True, False)]
-    return nc_benchmark(
-        *sets,
-        n_experiences=20,
-        task_labels=True,
-        fixed_class_order=class_order,
-        class_ids_from_zero_in_each_exp=True,
-    )
 
 
 def strategy(method, model, s):
@@ -80,8 +52,16 @@ def strategy(method, model, s):
         return EWC(ewc_lambda=strength, mode="online", decay_factor=1.0, **common)
     if method == "gem":
         return GEM(patterns_per_exp=s["memory"], memory_strength=s["margin"], **common)
-    sizes = {"batch_size": s["batch_size"], "batch_size_mem": s["replay"]}
-    return Naive(plugins=[ReplayPlugin(s["memory"] * s["tasks"], **sizes)], **common)
+    slots = s["memory"] * s["tasks"]
+    memory = ExperienceBalancedBuffer(slots, adaptive_size=False, num_experiences=s["tasks"])
+    replay = ReplayPlugin(slots, s["batch_size"], s["replay"], storage_policy=memory)
+    return Naive(plugins=[replay], **common | {"criterion": partial(two_losses, s["batch_size"])})
+
+
+def two_losses(incoming, logits, y):
+    """CE(incoming) + CE(replay), as in our ER."""
+    losses = nn.functional.cross_entropy(logits, y, reduction="none")
+    return losses[:incoming].mean() + losses[incoming:].sum() / max(1, len(y) - incoming)
 
 
 def accuracy(model, experiences):
@@ -98,20 +78,22 @@ def accuracy(model, experiences):
 
 
 def main():
-    workload, root = json.loads(sys.argv[1]), sys.argv[2]
+    workload = torch.load(sys.argv[1], weights_only=True)
     s = workload["settings"]
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    if s["model"] == "resnet":
-        benchmark, model = split_cifar(root, workload["classes"]), MaskedHeads(s["width"])
-    else:
-        benchmark, model = permuted_mnist(s, root), mlp(s)
+    split = s["model"] == "resnet"
+    model = MaskedHeads(s["width"]) if split else mlp(s)
+    for parameter, initial in zip(model.parameters(), workload["weights"], strict=True):
+        parameter.data.copy_(initial)
+    heads = [task * split for task in range(s["tasks"])]
+    benchmark = tensors_benchmark(workload["train"], workload["test"], task_labels=heads)
     learner = strategy(workload["method"], model, s)
     started = time.perf_counter()
-    for experience in benchmark.train_stream[: s["tasks"]]:
+    for experience in benchmark.train_stream:
         learner.train(experience, num_workers=0)
     trained = time.perf_counter()
-    score = accuracy(model, benchmark.test_stream[: s["tasks"]])
+    score = accuracy(model, benchmark.test_stream)
     result = {
         "train": trained - started,
         "evaluate": time.perf_counter() - trained,

@@ -4,7 +4,7 @@ Usage: python ours.py BENCHMARK METHOD SETTINGS_JSON
 """
 
 import json
-import resource
+import re
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +15,11 @@ from clrepro.runs.spec import resolve
 from clrepro.runs.store import Store
 
 
+def peak_megabytes():
+    """Linux only. `getrusage` would count the parent's memory too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
 def main():
     benchmark, method, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     with TemporaryDirectory() as empty:
@@ -23,7 +28,7 @@ def main():
     result = record["seconds"] | {
         "accuracy": average_accuracy(record["accuracy"]),
         "passes": record["cost"]["passes"],
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "peak_mb": peak_megabytes(),
     }
     print(json.dumps(result))
 

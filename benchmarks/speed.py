@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +19,6 @@ from clrepro.data.arrays import Arrays
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.stream import Stream
 from clrepro.files import read_json, write_json
-from clrepro.paths import raw_data_root
 from clrepro.runs import provenance
 from clrepro.runs.compute import CPU, build_method
 from clrepro.runs.estimate import overview
@@ -31,6 +31,8 @@ from clrepro.settings.params import Execution
 
 HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"
+AVALANCHE_SIDE = HERE / "avalanche_side.py"
+REPEATS = 3
 FINAL = {"evaluate": "final"}
 # Title, target speed-up, benchmark, method, settings.
 WORKLOADS = [
@@ -48,7 +50,8 @@ WORKLOADS = [
 
 
 def last_line(*command):
-    done = subprocess.run(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
+    env = os.environ | ONE_THREAD | {"PYTHONPATH": str(HERE.parent / "src")}
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -56,6 +59,33 @@ def ours(benchmark, method, **settings):
     return last_line(
         sys.executable, HERE / "ours.py", benchmark, method, json.dumps(settings | FINAL)
     )
+
+
+def quickest(runs):
+    """Other tenants of a machine can only add time."""
+    times = [run["train"] for run in runs]
+    return runs[times.index(min(times))] | {"every_train": times}
+
+
+@contextmanager
+def workload_file(spec, stream):
+    """Avalanche gets our tasks as tensors, already transformed, and our initial weights."""
+
+    def tensors(samples):
+        whole = samples.take(torch.arange(len(samples)))
+        return whole.x, whole.y
+
+    workload = {
+        "method": spec.method,
+        "settings": spec.settings,
+        "weights": [p.detach() for p in build_method(spec).model.network.parameters()],
+        "train": [tensors(stream.train(task)) for task in range(len(stream))],
+        "test": [tensors(stream.test(task)) for task in range(len(stream))],
+    }
+    with TemporaryDirectory() as folder:
+        torch.save(workload, file := Path(folder) / "workload.pt")
+        del workload
+        yield file
 
 
 def seconds(action):
@@ -76,15 +106,17 @@ def against_avalanche(python):
         spec = resolve(benchmark, method, "paper", settings)
         s, data = spec.typed_settings(), Arrays.open(Store().entry(spec).data)
         stream = Stream(BENCHMARKS[benchmark], data, s, 0, CPU)
-        workload = {"method": method, "settings": spec.settings, "classes": stream.classes.tolist()}
-        theirs = last_line(
-            python, HERE / "avalanche_side.py", json.dumps(workload), raw_data_root()
-        )
-        mine = ours(benchmark, method, **settings)
+        with workload_file(spec, stream) as file:
+            pairs = [
+                (ours(benchmark, method, **settings), last_line(python, AVALANCHE_SIDE, file))
+                for _ in range(REPEATS)
+            ]
+        mine, theirs = map(quickest, zip(*pairs, strict=True))
 
         batch = next(stream.train(0).batches(s.batch_size))
-        with FlopCounterMode(display=False) as counter:
-            build_method(spec).model.gradient(batch)
+        model = build_method(spec).model
+        with model.evaluating(), FlopCounterMode(display=False) as counter:  # counts the padding
+            model.gradient(batch)
         mine["updates"] = sum(len(stream.train(t)) for t in range(s.tasks)) // s.batch_size
         operations = counter.get_total_flops() * mine["updates"] * mine["passes"]["backward"]
         row = {"title": title, "target": target, "operations": operations}
@@ -103,12 +135,15 @@ def growth(_):
     def show_help():
         subprocess.run([sys.executable, "-m", "clrepro", "--help"], capture_output=True, check=True)
 
+    def timed(benchmark, method, **settings):
+        return quickest([ours(benchmark, method, **settings) for _ in range(2)])
+
     return {
-        "oewc_10": ours("mnist-perm", "oewc"),
-        "hm_10": ours("mnist-perm", "hm", meta_tasks=2),
-        "oewc_40": ours("mnist-perm", "oewc", tasks=40),
-        "er_10": ours("pmnist", "er", tasks=10),
-        "er_40": ours("pmnist", "er", tasks=40),
+        "oewc_10": timed("mnist-perm", "oewc"),
+        "hm_10": timed("mnist-perm", "hm", meta_tasks=2),
+        "oewc_40": timed("mnist-perm", "oewc", tasks=40),
+        "er_10": timed("pmnist", "er", tasks=10),
+        "er_40": timed("pmnist", "er", tasks=40),
         "one_worker": sweep_seconds(1),
         "two_workers": sweep_seconds(2),
         "help": min(seconds(show_help) for _ in range(3)),

@@ -125,7 +125,7 @@ class Params(Strict):
 
 
 def read_params(path: Path, profile: str | None = None) -> Params:
-    params = validate(Params, read_yaml(path), path.name)
+    params = validate(Params, read_yaml(path) or {}, path.name)
     if profile:
         return params.model_copy(update={"profile": choose("profile", profile, PROFILES)})
     return params

@@ -8,6 +8,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from clrepro.errors import UserError
 
+BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # they look like spaces, but not to YAML
+
 
 def read_yaml(path: Path) -> Any:
     try:
@@ -22,6 +24,9 @@ def parse_yaml(text: str, where: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
-        raise UserError(f"{where}, line {error.problem_mark.line + 1}: {error.problem}") from None
+        line = error.problem_mark.line
+        nearby = "".join(text.splitlines()[max(0, line - 2) : line + 1])
+        hints = [f". Type a space for the {name}" for c, name in BLANKS.items() if c in nearby]
+        raise UserError(f"{where}, line {line + 1}: {error.problem}{''.join(hints)}") from None
     except YAMLError as error:
         raise UserError(f"{where}: {error}") from None

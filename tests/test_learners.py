@@ -9,6 +9,7 @@ from torch import nn
 from clrepro.data.pretrained import resnet18_weights
 from clrepro.data.samples import Batch, Held, Samples
 from clrepro.data.transforms import Permutation, Rotation
+from clrepro.models import products
 from clrepro.models.learner import Learner
 from clrepro.models.meta_model import MetaModel
 from clrepro.models.mlp_learner import MLPLearner
@@ -27,6 +28,15 @@ CPU = torch.device("cpu")
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(params=["default", "oneDNN"])
+def library(request, monkeypatch):
+    if request.param == "oneDNN":
+        if not products.HAS_ONEDNN:
+            pytest.skip("this PyTorch has no oneDNN")
+        monkeypatch.setattr(products, "USE_ONEDNN", True)
+        monkeypatch.setattr(products, "SMALLEST", 1)
 
 
 def batch_of(size, inputs=16, classes=3):
@@ -62,14 +72,14 @@ def test_resnet_fisher_is_the_mean_of_squared_gradients_of_lone_samples():
 
 
 @pytest.mark.parametrize("extra", [None, lambda logits: logits[2:].square().mean()])
-def test_closed_form_gradient_equals_autograd(extra):
+def test_closed_form_gradient_equals_autograd(extra, library):
     fast, plain = both_learners()
-    for batch in (batch_of(9), batch_of(4).plus(batch_of(6), 0.3)):
+    for batch in (batch_of(9), batch_of(1), batch_of(4).plus(batch_of(6), 0.3)):
         torch.testing.assert_close(fast.gradient(batch, extra), plain.gradient(batch, extra))
 
 
 @pytest.mark.parametrize("density", [0.15, 1])
-def test_factored_past_gradients_equal_autograd_after_any_kind_of_step(density):
+def test_factored_past_gradients_equal_autograd_after_any_kind_of_step(density, library):
     (fast, plain), memory = both_learners(), batch_of(9)
     memory.x *= torch.rand_like(memory.x) < density
     memory.x[-1] = memory.x[:, -1] = 0
@@ -98,7 +108,7 @@ def test_one_pass_over_two_batches_sums_their_losses():
 @pytest.mark.parametrize(
     "transform", [Permutation(np.random.default_rng(0).permutation(16), CPU), Rotation(30, 4, CPU)]
 )
-def test_permuting_weights_equals_permuting_images(transform):
+def test_permuting_weights_equals_permuting_images(transform, library):
     fast, plain = both_learners()
     images = torch.randint(256, (500, 1, 4, 4), dtype=torch.uint8)
     data = Samples(images, torch.randperm(500)[:450], torch.zeros(450).long(), 0, transform)
@@ -142,7 +152,7 @@ def test_convolution_without_its_padding_agrees_with_pytorch(stride):
     )
 
 
-def test_a_step_straight_into_the_weights_agrees_with_autograd():
+def test_a_step_straight_into_the_weights_agrees_with_autograd(library):
     (fast, plain), batch = both_learners(), batch_of(4).plus(batch_of(9))
     before = plain.theta.clone()
     for model in (fast, plain):

@@ -9,6 +9,7 @@ from clrepro.data.samples import Batch, Samples, Source
 from clrepro.data.transforms import Permutation
 from clrepro.models.learner import Learner, Loss, logit_gradient
 from clrepro.models.networks import MLP
+from clrepro.models.products import add_linear, linear
 
 CHUNK = 200
 Factors = tuple[Tensor, Tensor]  # of a layer's gradient δᵀa: its output gradient δ and its input a
@@ -22,24 +23,20 @@ class MLPLearner(Learner):
         super().__init__(network)
         views = self.flat.views(self.theta)
         self.weights, self.biases = views[::2], views[1::2]
-        self.transposed = [weight.T for weight in self.weights]
-        self.scratch = torch.empty_like(self.theta)
-        views = self.flat.views(self.scratch)
-        self.scratch_layers = list(zip(views[::2], views[1::2], strict=True))[::-1]
         self.one_hot = torch.eye(len(self.biases[-1]), device=self.theta.device)
 
     def predict(self, batch: Batch) -> Tensor:
         self.count(len(batch), backward=False)
-        return self._forward(batch.x, self.transposed)[-1]
+        return self._forward(batch.x, self.weights)[-1]
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
         return self.assemble(self.factors(batch, extra))
 
     def step(self, batch: Batch, lr: float, extra: Loss | None = None) -> None:
-        """Straight into the weights, so that the gradient is never written out."""
+        """Straight into the weights, a layer at a time."""
         layers = list(self.factors(batch, extra))  # all of them, before any weight moves
         for weight, bias, (d, a) in zip(self.weights[::-1], self.biases[::-1], layers, strict=True):
-            weight.addmm_(d.T, a, alpha=-lr)
+            add_linear(weight, d.T, a.T, -lr)
             bias.sub_(d.sum(0), alpha=lr)
 
     def factors(
@@ -47,7 +44,7 @@ class MLPLearner(Learner):
     ) -> Iterator[Factors]:
         """Last layer first. A caller that has `first_layer(batch.x)` may pass it."""
         self.count(len(batch))
-        *inputs, logits = self._forward(batch.x, self.transposed, first_output)
+        *inputs, logits = self._forward(batch.x, self.weights, first_output)
         delta = self._errors(logits, batch.y)
         delta *= 1 / len(batch) if batch.weight is None else batch.weight[:, None]
         if extra:
@@ -55,28 +52,26 @@ class MLPLearner(Learner):
         return self._backward(delta, inputs)
 
     def assemble(self, layers: Iterable[Factors]) -> Tensor:
-        for (weight, bias), (d, a) in zip(self.scratch_layers, layers, strict=True):
-            torch.mm(d.T, a, out=weight)
-            torch.sum(d, 0, out=bias)
-        return self.scratch.clone()
+        pieces = [piece for d, a in layers for piece in (d.sum(0), linear(d.T, a.T).view(-1))]
+        return torch.cat(pieces[::-1])
 
     def first_layer(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.biases[0], x.flatten(1), self.transposed[0])
+        return linear(x.flatten(1), self.weights[0], self.biases[0])
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """A sample's gradient is δaᵀ, so the squares of all of them sum to (δ²)ᵀ(a²)."""
-        self.scratch.zero_()
+        total = torch.zeros_like(self.theta)
+        views = self.flat.views(total)
         for inputs, logits, y in self._sweep(data, batch_size or CHUNK):
             layers = self._backward(self._errors(logits, y), inputs)
-            for (weight, bias), (d, a) in zip(self.scratch_layers, layers, strict=True):
+            for weight, bias, (d, a) in zip(views[-2::-2], views[::-2], layers, strict=True):
                 squares = d * d
-                weight.addmm_(squares.T, a * a)
+                add_linear(weight, squares.T, (a * a).T)
                 bias.add_(squares.sum(0))
         if permutation := _permutation_of(data):  # the sweep saw raw pixels
-            first = self.scratch_layers[-1][0]
-            first.copy_(permutation(first) / 255**2)
+            views[0].copy_(permutation(views[0]) / 255**2)
         self.count(len(data))
-        return self.scratch / len(data)
+        return total / len(data)
 
     def accuracy(self, data: Samples) -> float:
         hits = [logits.argmax(1) == y for _, logits, y in self._sweep(data, CHUNK)]
@@ -87,11 +82,11 @@ class MLPLearner(Learner):
 
         On a permuted task, permute and scale the first layer's weights instead of every image.
         """
-        weights = self.transposed
+        weights = self.weights
         chunks = ((batch.x, batch.y) for batch in data.batches(size))
         if permutation := _permutation_of(data):
             assert isinstance(data, Samples)
-            weights = [permutation.inverse(self.weights[0]).div_(255).T, *weights[1:]]
+            weights = [permutation.inverse(self.weights[0]).div_(255), *weights[1:]]
             pieces = zip(data.rows.split(size), data.labels.split(size), strict=True)
             chunks = ((data.images.index_select(0, rows).float(), y) for rows, y in pieces)
         for x, y in chunks:
@@ -99,17 +94,17 @@ class MLPLearner(Learner):
             yield inputs, logits, y
 
     def _forward(
-        self, x: Tensor, transposed: list[Tensor], first_output: Tensor | None = None
+        self, x: Tensor, weights: list[Tensor], first_output: Tensor | None = None
     ) -> list[Tensor]:
         """Each layer's input, then the logits."""
         values = [x.flatten(1)]
         if first_output is None:
-            output = torch.addmm(self.biases[0], values[0], transposed[0])
+            output = linear(values[0], weights[0], self.biases[0])
         else:
             output = first_output.clone()
-        for weight, bias in zip(transposed[1:], self.biases[1:], strict=True):
+        for weight, bias in zip(weights[1:], self.biases[1:], strict=True):
             values.append(output.relu_())
-            output = torch.addmm(bias, output, weight)
+            output = linear(output, weight, bias)
         return [*values, output]
 
     def _errors(self, logits: Tensor, y: Tensor) -> Tensor:
@@ -120,7 +115,7 @@ class MLPLearner(Learner):
         """Last layer first."""
         for weight, a in zip(self.weights[:0:-1], inputs[:0:-1], strict=True):
             yield delta, a
-            delta = relu_backward(delta @ weight, a, 0)
+            delta = relu_backward(linear(delta, weight.T), a, 0)
         yield delta, inputs[0]
 
 

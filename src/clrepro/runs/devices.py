@@ -9,7 +9,7 @@ from functools import cache
 import torch
 
 from clrepro.errors import UserError
-from clrepro.runs.provenance import processor
+from clrepro.processor import processor
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 

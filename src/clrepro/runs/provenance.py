@@ -4,7 +4,6 @@ import platform
 import subprocess
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
 from clrepro.paths import PACKAGE
 
@@ -23,14 +22,6 @@ def commit() -> str | None:
 def versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("clrepro", "torch", "numpy", "scipy")}
     return {"python": platform.python_version()} | packages
-
-
-@cache
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
 
 
 def _git(*arguments: str) -> str:

@@ -1,6 +1,6 @@
 """Matrix products outside autograd, by the quicker of PyTorch's two CPU libraries.
 
-`torch.mm` calls MKL, which leaves AVX-512 unused on AMD's processors. oneDNN is twice as quick there.
+`torch.mm` calls MKL, which leaves AVX-512 unused on AMD's CPUs. There oneDNN is twice as quick.
 """
 
 import torch

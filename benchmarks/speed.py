@@ -19,6 +19,9 @@ from clrepro.data.arrays import Arrays
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.stream import Stream
 from clrepro.files import read_json, write_json
+from clrepro.models.learner import Learner
+from clrepro.models.products import linear
+from clrepro.processor import processor
 from clrepro.runs import provenance
 from clrepro.runs.compute import CPU, build_method
 from clrepro.runs.estimate import overview
@@ -31,8 +34,7 @@ from clrepro.settings.params import Execution
 
 HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"
-AVALANCHE_SIDE = HERE / "avalanche_side.py"
-REPEATS = 3
+REPEATS = 5
 FINAL = {"evaluate": "final"}
 # Title, target speed-up, benchmark, method, settings.
 WORKLOADS = [
@@ -59,6 +61,10 @@ def ours(benchmark, method, **settings):
     return last_line(
         sys.executable, HERE / "ours.py", benchmark, method, json.dumps(settings | FINAL)
     )
+
+
+def avalanche(python, workload):
+    return last_line(python, "-W", "ignore", HERE / "avalanche_side.py", workload)
 
 
 def quickest(runs):
@@ -97,7 +103,7 @@ def seconds(action):
 def matrix_multiply_rate():
     """The best of several 1024³ float32 products, in operations a second."""
     a, b = torch.rand(2, 1024, 1024)
-    return 2 * 1024**3 / min(seconds(lambda: a @ b) for _ in range(30))
+    return 2 * 1024**3 / min(seconds(lambda: linear(a, b)) for _ in range(30))
 
 
 def against_avalanche(python):
@@ -108,7 +114,7 @@ def against_avalanche(python):
         stream = Stream(BENCHMARKS[benchmark], data, s, 0, CPU)
         with workload_file(spec, stream) as file:
             pairs = [
-                (ours(benchmark, method, **settings), last_line(python, AVALANCHE_SIDE, file))
+                (ours(benchmark, method, **settings), avalanche(python, file))
                 for _ in range(REPEATS)
             ]
         mine, theirs = map(quickest, zip(*pairs, strict=True))
@@ -116,7 +122,7 @@ def against_avalanche(python):
         batch = next(stream.train(0).batches(s.batch_size))
         model = build_method(spec).model
         with model.evaluating(), FlopCounterMode(display=False) as counter:  # counts the padding
-            model.gradient(batch)
+            Learner.gradient(model, batch)
         mine["updates"] = sum(len(stream.train(t)) for t in range(s.tasks)) // s.batch_size
         operations = counter.get_total_flops() * mine["updates"] * mine["passes"]["backward"]
         row = {"title": title, "target": target, "operations": operations}
@@ -162,7 +168,7 @@ def main():
     for part in sys.argv[2:] or parts:
         measured = parts[part](sys.argv[1])
         earlier = read_json(MEASUREMENTS) if MEASUREMENTS.exists() else {}
-        machine = {"hardware": provenance.processor(), "versions": provenance.versions()}
+        machine = {"hardware": processor(), "versions": provenance.versions()}
         write_json(MEASUREMENTS, earlier | machine | {part: measured})
     subprocess.run([sys.executable, HERE / "write_tables.py"], check=True)
 

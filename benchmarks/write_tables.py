@@ -59,7 +59,7 @@ def page():
     measured = read_json(HERE / "speed.json")
     rows, growth = measured["avalanche"], measured.get("growth")
     machine = (
-        f"Measured on two virtual cores of an {measured['hardware']}. One core multiplies matrices "
+        f"Measured on two virtual cores ({measured['hardware']}). One core multiplies matrices "
         f"at {max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
         f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}."
     )

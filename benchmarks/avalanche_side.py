@@ -4,6 +4,7 @@ Usage: python avalanche_side.py WORKLOAD_FILE, which speed.py writes
 """
 
 import json
+import logging
 import sys
 import time
 from functools import partial
@@ -78,6 +79,7 @@ def accuracy(model, experiences):
 
 
 def main():
+    logging.captureWarnings(True)  # Avalanche warns of its own deprecated calls, on every task
     workload = torch.load(sys.argv[1], weights_only=True)
     s = workload["settings"]
     torch.set_num_threads(1)
@@ -89,16 +91,21 @@ def main():
     heads = [task * split for task in range(s["tasks"])]
     benchmark = tensors_benchmark(workload["train"], workload["test"], task_labels=heads)
     learner = strategy(workload["method"], model, s)
+    sizes = []
+    counting = model.register_forward_hook(lambda _, inputs, logits: sizes.append(len(logits)))
     started = time.perf_counter()
     for experience in benchmark.train_stream:
-        learner.train(experience, num_workers=0)
+        # Without drop_last, replay batches from a memory of 50 are 40, 10, 40, 10, …
+        learner.train(experience, num_workers=0, drop_last=True)
     trained = time.perf_counter()
+    counting.remove()
     score = accuracy(model, benchmark.test_stream)
     result = {
         "train": trained - started,
         "evaluate": time.perf_counter() - trained,
         "accuracy": score,
         "updates": learner.clock.train_iterations,
+        "passes": round(sum(sizes) / sum(len(y) for _, y in workload["train"]), 3),
         "torch": torch.__version__,
     }
     print(json.dumps(result))

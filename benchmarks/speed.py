@@ -64,7 +64,7 @@ def ours(benchmark, method, **settings):
 
 
 def avalanche(python, workload):
-    return last_line(python, "-W", "ignore", HERE / "avalanche_side.py", workload)
+    return last_line(python, HERE / "avalanche_side.py", workload)
 
 
 def quickest(runs):
@@ -118,6 +118,7 @@ def against_avalanche(python):
                 for _ in range(REPEATS)
             ]
         mine, theirs = map(quickest, zip(*pairs, strict=True))
+        assert mine["passes"]["forward"] == theirs["passes"], f"unequal work: {mine}, {theirs}"
 
         batch = next(stream.train(0).batches(s.batch_size))
         model = build_method(spec).model

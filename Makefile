@@ -19,7 +19,7 @@ figures: $(READY)
 	.venv/bin/clrepro figures
 
 lab: $(READY)
-	.venv/bin/python -m jupyterlab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
+	.venv/bin/python -m jupyterlab notebooks/00_start_here.ipynb --ServerApp.root_dir=. $(FLAGS)
 
 # `make CONDA=` takes the pip route even where conda is installed.
 $(READY): environment.yml pyproject.toml

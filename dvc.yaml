@@ -113,7 +113,21 @@ stages:
       outs:
         - build/${profile}/figures/${item}
         - build/${profile}/notebooks/${item}.ipynb
-      plots:
-        - build/${profile}/plots/${item}
       metrics:
         - build/${profile}/metrics/${item}
+
+plots:
+  - build/${profile}/figures/hm_constant_alpha/hm_constant_alpha.png
+  - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm.png
+  - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm_examples.png
+  - build/${profile}/figures/hm_fig4_mnist/hm_fig4_mnist.png
+  - build/${profile}/figures/hm_fig5_forty_tasks/hm_fig5_forty_tasks.png
+  - build/${profile}/figures/hm_fig6_cifar/hm_fig6_cifar.png
+  - build/${profile}/figures/hm_fig7_ior/hm_fig7_ior.png
+  - build/${profile}/figures/hm_readings/hm_readings.png
+  - build/${profile}/figures/hm_transfer/hm_transfer.png
+  - build/${profile}/figures/nccl_ablation/nccl_ablation.png
+  - build/${profile}/figures/nccl_fig2_memory/nccl_fig2_memory.png
+  - build/${profile}/figures/nccl_readings/nccl_readings.png
+  - build/${profile}/figures/nccl_table2_benchmarks/nccl_table2_benchmarks.png
+  - build/${profile}/figures/nccl_table3_ccll/nccl_table3_ccll_plot.png

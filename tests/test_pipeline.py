@@ -227,7 +227,9 @@ def test_the_manuals_dvc_commands(project):
         for command in documented_commands("dvc", "paper")
     )
     assert re.search(r"mnist-perm/imm-mode.json +[\d.]+", metrics)
-    assert "hm_fig4_mnist.png" in (project.root / "dvc_plots" / "index.html").read_text("utf-8")
+    assert ".keep" not in metrics
+    page = (project.root / "dvc_plots" / "index.html").read_text("utf-8")
+    assert [png.name for png in project.build.glob("figures/*/*.png") if png.name not in page] == []
     assert re.search(r"mnist-perm/\w+.json +accuracy", difference)
 
 

@@ -47,8 +47,9 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 def stage_output(folder: Path) -> Iterator[Path]:
     """As `replacing_folder`, but never empty, which DVC would warn of."""
     with replacing_folder(folder) as partial:
-        (partial / ".keep").touch()
         yield partial
+        if not any(partial.iterdir()):
+            (partial / ".keep").touch()
 
 
 def _partial(path: Path) -> Path:

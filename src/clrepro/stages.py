@@ -91,16 +91,13 @@ def train_stage(build: Path, experiment: str) -> None:
 
 
 def notebook_stage(build: Path, experiment: str) -> None:
-    """Execute the notebook, and lay out what `dvc plots` and `dvc metrics` show."""
+    """Execute the notebook, and lay out what `dvc metrics` shows."""
     from clrepro.report.notebooks import execute
     from clrepro.report.results import Results
 
     name, figures = f"{experiment}.ipynb", build / "figures" / experiment
     source = project_root() / "notebooks" / name
     execute(source, build / "notebooks" / name, profile=build.name, output=figures.as_posix())
-    with stage_output(build / "plots" / experiment) as folder:
-        for image in figures.glob("*.png"):
-            shutil.copy(image, folder)
     with stage_output(build / "metrics" / experiment) as folder:
         for cell in Results.load(build, experiment).cells:
             if cell.records:

@@ -51,5 +51,8 @@ def _page(profile: str, notebooks: list[Path]) -> str:
     whole = nbformat.v4.new_notebook(
         cells=[nbformat.v4.new_markdown_cell("\n".join(contents)), *cells]
     )
-    exporter = HTMLExporter(exclude_input=True, exclude_output_prompt=True)
+    exporter = HTMLExporter(
+        exclude_input=True, exclude_input_prompt=True, exclude_output_prompt=True
+    )
+    exporter.log.setLevel("ERROR")  # it warns of missing alt text, which its template cannot hold
     return exporter.from_notebook_node(whole, {"metadata": {"name": "clrepro"}})[0]

@@ -140,7 +140,8 @@ def converted(name):
 def test_a_folder_per_class_becomes_both_benchmarks(pets):
     split = clrepro.run("split-my-pets", "er", profile="paper", width=2)[0]
     assert (split["settings"]["tasks"], split["settings"]["classes_per_task"]) == (2, 2)
-    assert run("perm-my-pets", "oewc", epochs=20)["accuracy"][0][0] >= 0.5
+    permuted = run("perm-my-pets", "oewc", epochs=20)
+    assert permuted["settings"]["lr"] == 0.01 and permuted["accuracy"][0][0] >= 0.5
     info, arrays = converted("my-pets")
     assert (info["class_names"], info["train"], info["test"]) == (CLASSES, 40, 8)
     assert (arrays.train_images == 80 * arrays.train_labels[:, None, None, None]).all()

@@ -100,7 +100,8 @@ def refresh_own_datasets(benchmarks: Iterable[str]) -> list[str]:
 def _protocol(benchmark: str, method: str, profile: str) -> dict[str, Any]:
     if (dataset := BENCHMARKS[benchmark].dataset).startswith(catalog.OWN):
         if not BENCHMARKS[benchmark].split:
-            return _protocol("pmnist", method, profile)
+            # At pMNIST's rates the MLP stays at chance on photographs, whose inputs are dense.
+            return _protocol("pmnist", method, profile) | applicable(method, {"lr": 0.01})
         classes = own.facts(dataset).classes
         per_task = 5 if classes >= 20 else 2
         like_cifar = _protocol("split-cifar", method, profile)

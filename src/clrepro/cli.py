@@ -59,11 +59,14 @@ def run(
 @app.command()
 def plan(profile: Profile = None) -> None:
     """List the runs that are done and left, with a time measured on this machine."""
-    from clrepro.runs.estimate import overview
     from clrepro.runs.plan import Plan
+
+    planned = Plan.read(profile)  # a mistake in params.yaml is refused before torch loads
+
+    from clrepro.runs.estimate import overview
     from clrepro.runs.store import Store
 
-    print(overview(Plan.read(profile), Store()))
+    print(overview(planned, Store()))
 
 
 @app.command()

@@ -138,7 +138,8 @@ def _note_missing_runs(ax: Axes, y: int, cell: Cell, metric: str) -> None:
     note = f"{cell.diverged} diverged" if sample.n else cell.absence()
     x, side = (0.99, "right") if sample.mean < sum(ax.get_xlim()) / 2 else (0.03, "left")
     transform = ax.get_yaxis_transform()
-    ax.text(x, y, note, ha=side, va="center", color=GREY, size="x-small", transform=transform)
+    row = y - 0.1 * bool(sample.n)  # clear of the seeds' ticks
+    ax.text(x, row, note, ha=side, va="center", color=GREY, size="x-small", transform=transform)
 
 
 def _shade(ax: Axes, numbers: pd.DataFrame, style: dict[str, Any]) -> None:

@@ -98,7 +98,7 @@ experiments:
     benchmarks: [pmnist]
     methods:
       [nccl, nccl/frozen, nccl/task-fisher, nccl/no-term-a, nccl/identity, nccl/identity-frozen,
-       nccl/incoming, nccl/incoming-frozen]
+       nccl/incoming, nccl/incoming-frozen, nccl/combined, nccl/combined-frozen]
     seeds: 5
 
 # A variant is a method with some settings changed.
@@ -127,6 +127,8 @@ variants:
   nccl/identity-frozen: {initial_lambda: 0, outer_lr: 0}
   nccl/incoming: {current: incoming}
   nccl/incoming-frozen: {current: incoming, outer_lr: 0}
+  nccl/combined: {importance: task, initial_lambda: 0, current: incoming, distill: 10}
+  nccl/combined-frozen: {importance: task, initial_lambda: 0, current: incoming, distill: 10, outer_lr: 0}
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
 
@@ -163,8 +165,21 @@ tuning:
       er: [lr]
       er-distill: [lr, distill]
       derpp: [lr, logit_weight]
-    configurations: 4
-    most_configurations: 4
+    configurations: 6
+    most_configurations: 12
+  pmnist_readings:
+    benchmarks: [pmnist]
+    axes:
+      nccl/task-fisher: [lr, outer_lr, beta]
+      nccl/identity: [lr, outer_lr, beta]
+      nccl/incoming: [lr, outer_lr, beta]
+      nccl/combined: [lr, outer_lr, beta]
+      nccl/frozen: [lr]
+      nccl/identity-frozen: [lr]
+      nccl/incoming-frozen: [lr]
+      nccl/combined-frozen: [lr]
+    configurations: 6
+    most_configurations: 12
   split:
     benchmarks: [split-cifar, split-miniimagenet, split-core50]
     settings: {tasks: 3}

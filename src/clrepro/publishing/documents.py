@@ -93,14 +93,20 @@ def _tuning(root: Path) -> pd.DataFrame:
             BENCHMARKS[t["benchmark"]].title + (f", {t['tasks']} tasks" if t["tasks"] else ""),
             title_of(t["method"]),
             ", ".join(f"{key} {value:g}" for key, value in t["choice"].items()),
+            _best_score(t["trials"]),
             len(t["trials"]),
             sum(trial["score"] is None for trial in t["trials"]),
             "yes" if t["on_edge"] else "no",
         ]
         for t in published_tunings(root / "results")
     ]
-    columns = ["Benchmark", "Method", "Choice", "Tried", "Diverged", "Untried neighbours"]
-    return pd.DataFrame(rows, columns=columns)
+    columns = ["Benchmark", "Method", "Choice", "Score (%)", "Tried", "Diverged"]
+    return pd.DataFrame(rows, columns=[*columns, "Untried neighbours"])
+
+
+def _best_score(trials: list[dict[str, float | None]]) -> str:
+    scores = [score for trial in trials if (score := trial["score"]) is not None]
+    return f"{100 * max(scores):.1f}" if scores else "diverged"
 
 
 def _headlines(ran: list[Results]) -> str:

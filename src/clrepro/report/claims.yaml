@@ -231,3 +231,4 @@
 - {<<: *reading, id: calibration-helps-n1, text: "Training the calibrators helps, with Λ taken at each task's end", a: nccl/task-fisher}
 - {<<: *reading, id: calibration-helps-n4, text: "Training the calibrators helps, starting from λ = 0", a: nccl/identity, b: [nccl/identity-frozen]}
 - {<<: *reading, id: calibration-helps-n7, text: "Training the calibrators helps, on the incoming batch", a: nccl/incoming, b: [nccl/incoming-frozen]}
+- {<<: *reading, id: calibration-helps-combined, text: "Training the calibrators helps, with those three readings and inner distillation", a: nccl/combined, b: [nccl/combined-frozen]}

@@ -25,9 +25,13 @@ SPEC = tiny("er", tasks=30, samples=300, evaluate="final")
 def start(seeds="0"):
     command = [sys.executable, "-m", "clrepro", *arguments(SPEC), "--seeds", seeds, "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(
-        [*command, "--jobs", "1", "--device", "cpu"], start_new_session=True, **pipes
-    )
+    command += ["--jobs", "1", "--device", "cpu"]
+    return subprocess.Popen(command, start_new_session=True, preexec_fn=heed_ctrl_c, **pipes)
+
+
+def heed_ctrl_c():
+    """Tests that a shell runs in the background ignore SIGINT, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def records(output):

@@ -36,6 +36,8 @@ def execute(notebook: Path, executed: Path, **parameters: str) -> None:
             cwd=project_root(),
             progress_bar=False,
             request_save_on_cell_execute=False,
+            # Jupyter interrupts a kernel to shut it down, which a busy one logs as an error.
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         raise UserError(

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import REPOSITORY
+from matplotlib.figure import Figure
 from scipy import stats as reference
 
 from clrepro import UserError
-from clrepro.report import kendall, stats, summary, tables
+from clrepro.report import kendall, plots, stats, summary, tables
 from clrepro.report.claims import claims, findings, number_verdict
 from clrepro.report.measures import MEASURES
 from clrepro.report.papers import Printed
@@ -109,6 +110,19 @@ def test_reduced_runs_get_no_verdict(profile, departures):
     assert "Not a replication" in results.caveat
     assert verdict(results) == ""
     assert set(summary.summary(results)["verdict"]) == {""}
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [([70], "NCCL, 1 diverged in (a)"), ([70, None], "NCCL, 1 diverged"), ([], "NCCL, 1 diverged")],
+)
+def test_a_legend_lists_a_method_once(second, expected):
+    figure = Figure()
+    for ax, title, scores in zip(figure.subplots(2), "ab", ([70, None], second), strict=True):
+        ax.set_title(f"({title}) Panel")
+        plots.band(ax, cell("nccl", scores), [1], [[70]])
+    plots.legend(figure)
+    assert [text.get_text() for text in figure.legends[0].texts] == [expected]
 
 
 def test_diverged_runs_are_counted_and_never_averaged():

@@ -119,8 +119,9 @@ class Page:
 
     def _stamp(self, figure: Figure, spread: str) -> None:
         seeds = sorted({len(cell.records) for cell in self.results.cells if cell.records})
-        span = "–".join(map(str, dict.fromkeys(seeds[:1] + seeds[-1:])))
-        lines = [f"{spread} Seeds: {span}." if seeds and spread else "", self.results.caveat]
+        span = " to ".join(map(str, dict.fromkeys(seeds[:1] + seeds[-1:])))
+        count = f"{span} seed{'' if seeds == [1] else 's'}"
+        lines = [f"{spread} {count} each." if seeds and spread else "", self.results.caveat]
         letters = int(figure.get_figwidth() * 150 / self.parameters.font_size)
         text = "\n".join(textwrap.fill(line, letters) for line in lines if line)
         colour = "#B2182B" if self.results.caveat else style.GREY

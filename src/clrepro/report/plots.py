@@ -1,5 +1,7 @@
 """Drawing that several notebooks share. Each function returns the numbers that it drew."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -118,16 +120,27 @@ def mark_if_empty(ax: Axes, cells: Sequence[Cell]) -> None:
 
 def legend(figure: Figure, columns: int = 4) -> None:
     """One legend above all panels. A method that some panel draws is not listed as absent."""
-    entries: dict[str, Any] = {}
+    lines: dict[str, Any] = {}
+    panels: dict[str, dict[str, str]] = defaultdict(dict)  # method: its note in each panel
     for ax in figure.axes:
-        handles, names = ax.get_legend_handles_labels()
-        entries |= dict(zip(names, handles, strict=True))
-    shown = {name: line for name, line in entries.items() if not name.endswith(": not run")}
+        for line, name in zip(*ax.get_legend_handles_labels(), strict=True):
+            if not name.endswith(": not run"):
+                method = re.sub(r", \d+ diverged$", "", name)
+                lines[method] = line
+                panels[method][ax.get_title().partition(" ")[0]] = name.removeprefix(method)
+    shown = {method + _divergences(panels[method]): line for method, line in lines.items()}
     if shown:
         narrow = figure.get_figwidth() < 5
         figure.legend(
             shown.values(), shown, loc="outside upper center", ncols=2 if narrow else columns
         )
+
+
+def _divergences(notes: dict[str, str]) -> str:
+    """Names the panels only where they differ."""
+    if len(set(notes.values())) == 1:
+        return next(iter(notes.values()))
+    return "".join(f"{note} in {panel}" for panel, note in notes.items() if note)
 
 
 def _note_missing_runs(ax: Axes, y: int, cell: Cell, metric: str) -> None:

@@ -144,6 +144,12 @@ def test_every_claim_names_cells_that_the_experiments_have():
     assert len({claim.id for claim in claims()}) == len(claims())
 
 
+def test_a_claims_text_and_benchmark_tell_it_from_every_other():
+    """The README's table shows nothing else of a claim."""
+    shown = [(claim.text, benchmark) for claim in claims() for benchmark in claim.benchmarks]
+    assert len(set(shown)) == len(shown)
+
+
 def test_measures_of_alpha_by_hand():
     record = {"traces": {"alpha": [[1, 2, 3], [4, 4, 4]]}}
     assert MEASURES["alpha_rise"].of(record) == (2 / 2 + 0) / 2

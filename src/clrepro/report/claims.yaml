@@ -66,6 +66,7 @@
 - <<: *hm_literal
   id: hm-literal-best-forty
   experiment: hm_fig5_forty_tasks
+  text: HM, with Algorithm 1 read literally, still beats the others after forty tasks
   metrics: [acc]
   benchmarks: [mnist-perm]
 

@@ -168,9 +168,9 @@ def main():
     torch.set_num_threads(1)
     for part in sys.argv[2:] or parts:
         measured = parts[part](sys.argv[1])
-        earlier = read_json(MEASUREMENTS) if MEASUREMENTS.exists() else {}
-        machine = {"hardware": processor(), "versions": provenance.versions()}
-        write_json(MEASUREMENTS, earlier | machine | {part: measured})
+        machines = read_json(MEASUREMENTS) if MEASUREMENTS.exists() else {}
+        here = machines.get(processor(), {}) | {"versions": provenance.versions(), part: measured}
+        write_json(MEASUREMENTS, machines | {processor(): here})
     subprocess.run([sys.executable, HERE / "write_tables.py"], check=True)
 
 

@@ -33,7 +33,7 @@ def avalanche_table(rows):
     )
 
 
-def growth_table(g):
+def growth_column(g):
     def per_step(name):
         """Corrected for the first task, which has nothing to replay."""
         cost = {
@@ -43,7 +43,7 @@ def growth_table(g):
         return f"{cost[40] / cost[10]:.2f}×"
 
     hm, workers = g["hm_10"]["train"] / g["oewc_10"]["train"], g["one_worker"] / g["two_workers"]
-    rows = {
+    return {
         "HM's training time over online EWC's, without meta-training": f"{hm:.2f}×",
         "Online EWC: time per sample at forty tasks over ten": per_step("oewc"),
         "ER: time per sample at forty tasks over ten": per_step("er"),
@@ -52,22 +52,29 @@ def growth_table(g):
         "Two workers over one, on eight online EWC runs": f"{workers:.2f}×",
         "clrepro --help": f"{g['help']:.2f} s",
     }
-    return pd.DataFrame(rows.items(), columns=["Measure", "Value"])
+
+
+def comparison(processor, measured):
+    rows = measured["avalanche"]
+    return (
+        f"**{processor}.** One core multiplies matrices at "
+        f"{max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
+        f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}."
+        f"\n\n{markdown(avalanche_table(rows))}"
+    )
 
 
 def page():
-    measured = read_json(HERE / "speed.json")
-    rows, growth = measured["avalanche"], measured.get("growth")
-    machine = (
-        f"Measured on two virtual cores ({measured['hardware']}). One core multiplies matrices "
-        f"at {max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
-        f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}."
-    )
+    machines = read_json(HERE / "speed.json")
+
+    def having(part):
+        return [(name, measured) for name, measured in machines.items() if part in measured]
+
+    growths = pd.DataFrame({name: growth_column(m["growth"]) for name, m in having("growth")})
     blocks = {
-        "machine": machine,
-        "avalanche": markdown(avalanche_table(rows)),
-        "growth": markdown(growth_table(growth)) if growth else "Not measured.",
-        "costs": measured.get("costs", "Not measured."),
+        "avalanche": "\n\n".join(comparison(*machine) for machine in having("avalanche")),
+        "growth": markdown(growths.reset_index(names="Measure")),
+        "costs": "\n\n".join(measured["costs"] for _, measured in having("costs")),
     }
     return fill(PAGE, blocks)
 

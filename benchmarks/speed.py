@@ -1,6 +1,6 @@
 """Time clrepro beside Avalanche, and measure how it grows. Writes speed.json and the docs' tables.
 
-Usage: python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [growth] [costs]
+Usage: [TURNS=5] python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [growth] [costs]
 """
 
 import json
@@ -34,7 +34,7 @@ from clrepro.settings.params import Execution
 
 HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"
-REPEATS = 5
+TURNS = int(os.environ.get("TURNS", "5"))
 FINAL = {"evaluate": "final"}
 # Title, target speed-up, benchmark, method, settings.
 WORKLOADS = [
@@ -114,8 +114,7 @@ def against_avalanche(python):
         stream = Stream(BENCHMARKS[benchmark], data, s, 0, CPU)
         with workload_file(spec, stream) as file:
             pairs = [
-                (ours(benchmark, method, **settings), avalanche(python, file))
-                for _ in range(REPEATS)
+                (ours(benchmark, method, **settings), avalanche(python, file)) for _ in range(TURNS)
             ]
         mine, theirs = map(quickest, zip(*pairs, strict=True))
         assert mine["passes"]["forward"] == theirs["passes"], f"unequal work: {mine}, {theirs}"

@@ -19,14 +19,17 @@ def avalanche_table(rows):
     def share(row, who):
         return f"{row['operations'] / row[who]['train'] / row['peak']:.0%}"
 
+    def speed_up(row):
+        return row["avalanche"]["train"] / row["ours"]["train"]
+
     return pd.DataFrame(
         {
             "Work": row["title"],
             "Updates": f"{row['ours']['updates']:,} / {row['avalanche']['updates']:,}",
             "Ours": side(row["ours"]),
             "Avalanche": side(row["avalanche"]),
-            "Speed-up": f"{row['avalanche']['train'] / row['ours']['train']:.1f}×",
-            "Target": f"{row['target']}×",
+            "Speed-up": f"{speed_up(row):.1f}×",
+            "Target": f"{row['target']}×" + ", missed" * (speed_up(row) < row["target"]),
             "Share of peak": f"{share(row, 'ours')} / {share(row, 'avalanche')}",
         }
         for row in rows
@@ -59,7 +62,8 @@ def comparison(processor, measured):
     return (
         f"**{processor}.** One core multiplies matrices at "
         f"{max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
-        f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}."
+        f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}. "
+        f"Turns for each side: {len(rows[0]['ours']['every_train'])}."
         f"\n\n{markdown(avalanche_table(rows))}"
     )
 

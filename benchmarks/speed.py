@@ -20,7 +20,7 @@ from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.stream import Stream
 from clrepro.files import read_json, write_json
 from clrepro.models.learner import Learner
-from clrepro.models.products import linear
+from clrepro.models.products import product
 from clrepro.processor import processor
 from clrepro.runs import provenance
 from clrepro.runs.compute import CPU, build_method
@@ -103,7 +103,7 @@ def seconds(action):
 def matrix_multiply_rate():
     """The best of several 1024³ float32 products, in operations a second."""
     a, b = torch.rand(2, 1024, 1024)
-    return 2 * 1024**3 / min(seconds(lambda: linear(a, b)) for _ in range(30))
+    return 2 * 1024**3 / min(seconds(lambda: product(a, b.T)) for _ in range(30))
 
 
 def against_avalanche(python):

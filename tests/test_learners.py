@@ -16,7 +16,7 @@ from clrepro.models.mlp_learner import MLPLearner
 from clrepro.models.networks import MLP
 from clrepro.models.past_gradients import past_gradients
 from clrepro.models.resnet import IMAGENET_MEAN, IMAGENET_SD, ResNet18
-from clrepro.models.small_maps import Conv3x3
+from clrepro.models.small_maps import Convolution
 from clrepro.models.sparse import Sparse
 from clrepro.runs.compute import build_method
 from clrepro.runs.parameter_counts import parameter_counts
@@ -30,13 +30,13 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["default", "oneDNN"])
+@pytest.fixture(params=["MKL", "oneDNN"])
 def library(request, monkeypatch):
-    if request.param == "oneDNN":
-        if not products.HAS_ONEDNN:
-            pytest.skip("this PyTorch has no oneDNN")
-        monkeypatch.setattr(products, "USE_ONEDNN", True)
-        monkeypatch.setattr(products, "SMALLEST", 1)
+    if request.param == "oneDNN" and not products.HAS_ONEDNN:
+        pytest.skip("this PyTorch has no oneDNN")
+    monkeypatch.setattr(products, "USE_ONEDNN", request.param == "oneDNN")
+    monkeypatch.setattr(products, "SMALLEST", 1)
+    return request.param
 
 
 def batch_of(size, inputs=16, classes=3):
@@ -139,16 +139,21 @@ def test_channels_last_views_give_the_gradient_of_a_plain_network():
         torch.testing.assert_close(ours, theirs.grad, rtol=1e-2, atol=1e-4)
 
 
-def test_convolution_without_its_padding_agrees_with_pytorch(library):
-    layer = Conv3x3(3, 5, 1).to(memory_format=torch.channels_last)
-    x = torch.randn(7, 3, 2, 2, requires_grad=True)
-    fast, plain = layer(x), nn.functional.conv2d(x, layer.weight, padding=1)
-    assert "Convolution" not in fast.grad_fn.name()
+@pytest.mark.parametrize(
+    ("size", "stride", "side"),
+    [((2, 2), 1, 3), ((4, 4), 1, 3), ((8, 8), 2, 3), ((3, 6), 2, 3), ((5, 8), 2, 1)],
+)
+def test_convolutions_of_small_maps_agree_with_pytorch(size, stride, side, library):
+    layer = Convolution(3, 5, stride, side).to(memory_format=torch.channels_last)
+    x = torch.randn(21, *size, 3).permute(0, 3, 1, 2).requires_grad_()
+    fast = layer(x)
+    plain = nn.functional.conv2d(x.double(), layer.weight.double(), None, stride, side // 2).float()
+    as_product = library == "MKL" or size == (2, 2)
+    assert ("Convolution" not in fast.grad_fn.name()) == as_product
     delta = torch.randn_like(plain)
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y, [x, layer.weight], delta) for y in (fast, plain))
-    )
+    ours, theirs = ([y, *torch.autograd.grad(y, [x, layer.weight], delta)] for y in (fast, plain))
+    for value, expected in zip(ours, theirs, strict=True):
+        assert (value - expected).norm() < 1e-5 * expected.norm()
 
 
 def test_a_step_straight_into_the_weights_agrees_with_autograd(library):
@@ -158,6 +163,15 @@ def test_a_step_straight_into_the_weights_agrees_with_autograd(library):
         model.step(batch, 0.3, lambda logits: logits[2:].square().mean() / 10)
     assert not torch.allclose(plain.theta, before)
     torch.testing.assert_close(fast.theta, plain.theta)
+
+
+@pytest.mark.parametrize("name", ["single", "ctn", "nccl"])
+def test_a_step_moves_theta_against_its_gradient(name):
+    method = built(name, "split-cifar")
+    model, batch = method.model, random_batch(method, 4)
+    expected = model.theta - 0.3 * model.gradient(batch)
+    model.step(batch, 0.3)
+    torch.testing.assert_close(model.theta, expected)
 
 
 @pytest.mark.parametrize("method", ["single", "ctn", "ccll", "nccl"])

@@ -70,6 +70,9 @@ class CalibratedLearner(Learner):
         tiles = self._tiles()
         return self._scale(self._loaded(tiles).gradient(batch, extra), tiles)
 
+    def step(self, batch: Batch, lr: float, extra: Loss | None = None) -> None:
+        self.descend(self.gradient(batch, extra), lr)  # the network holds θ̃, not θ
+
     def gradients(self, batch: Batch, loss: Loss) -> tuple[Tensor, Tensor]:
         """The gradients of `loss` alone with respect to θ̃ (Eq. 6) and to λ."""
         without_cross_entropy = replace(batch, weight=batch.x.new_zeros(len(batch)))

@@ -47,10 +47,7 @@ class Learner:
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
         """∇θ of the batch's cross-entropy, plus `extra`. BatchNorm statistics move."""
-        self.count(len(batch))
-        logits = self.logits(batch)
-        loss = cross_entropy(logits, batch)
-        return self.flat.gradient(loss + extra(logits) if extra else loss)
+        return self.flat.gradient(self._loss(batch, extra))
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """The mean of squared per-sample gradients at the true labels, in evaluation mode."""
@@ -79,7 +76,7 @@ class Learner:
 
     def step(self, batch: Batch, lr: float, extra: Loss | None = None) -> None:
         """One step of SGD, for methods that need not see the gradient."""
-        self.descend(self.gradient(batch, extra), lr)
+        self.flat.descend(self._loss(batch, extra), lr)
 
     def count(self, samples: int, backward: bool = True) -> None:
         self.passes["forward"] += samples
@@ -128,6 +125,12 @@ class Learner:
         finally:
             for module in training:
                 module.training = True
+
+    def _loss(self, batch: Batch, extra: Loss | None) -> Tensor:
+        self.count(len(batch))
+        logits = self.logits(batch)
+        loss = cross_entropy(logits, batch)
+        return loss + extra(logits) if extra else loss
 
     def _own_head(self, outputs: Tensor, task: Tensor) -> Tensor:
         if self.head_size is None:

@@ -9,9 +9,9 @@ from clrepro.data.samples import Batch, Samples, Source
 from clrepro.data.transforms import Permutation
 from clrepro.models.learner import Learner, Loss, logit_gradient
 from clrepro.models.networks import MLP
-from clrepro.models.products import add_linear, linear
+from clrepro.models.products import add_product, for_reuse, product
 
-CHUNK = 200
+CHUNK = 500
 Factors = tuple[Tensor, Tensor]  # of a layer's gradient δᵀa: its output gradient δ and its input a
 relu_backward = torch.ops.aten.threshold_backward.default
 
@@ -23,11 +23,12 @@ class MLPLearner(Learner):
         super().__init__(network)
         views = self.flat.views(self.theta)
         self.weights, self.biases = views[::2], views[1::2]
+        self.transposed = [weight.T for weight in self.weights]
         self.one_hot = torch.eye(len(self.biases[-1]), device=self.theta.device)
 
     def predict(self, batch: Batch) -> Tensor:
         self.count(len(batch), backward=False)
-        return self._forward(batch.x, self.weights)[-1]
+        return self._forward(batch.x, self.transposed)[-1]
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
         return self.assemble(self.factors(batch, extra))
@@ -36,7 +37,7 @@ class MLPLearner(Learner):
         """Straight into the weights, a layer at a time."""
         layers = list(self.factors(batch, extra))  # all of them, before any weight moves
         for weight, bias, (d, a) in zip(self.weights[::-1], self.biases[::-1], layers, strict=True):
-            add_linear(weight, d.T, a.T, -lr)
+            add_product(weight, d.T, a, -lr)
             bias.sub_(d.sum(0), alpha=lr)
 
     def factors(
@@ -44,7 +45,7 @@ class MLPLearner(Learner):
     ) -> Iterator[Factors]:
         """Last layer first. A caller that has `first_layer(batch.x)` may pass it."""
         self.count(len(batch))
-        *inputs, logits = self._forward(batch.x, self.weights, first_output)
+        *inputs, logits = self._forward(batch.x, self.transposed, first_output)
         delta = self._errors(logits, batch.y)
         delta *= 1 / len(batch) if batch.weight is None else batch.weight[:, None]
         if extra:
@@ -52,11 +53,11 @@ class MLPLearner(Learner):
         return self._backward(delta, inputs)
 
     def assemble(self, layers: Iterable[Factors]) -> Tensor:
-        pieces = [piece for d, a in layers for piece in (d.sum(0), linear(d.T, a.T).view(-1))]
+        pieces = [piece for d, a in layers for piece in (d.sum(0), product(d.T, a).view(-1))]
         return torch.cat(pieces[::-1])
 
     def first_layer(self, x: Tensor) -> Tensor:
-        return linear(x.flatten(1), self.weights[0], self.biases[0])
+        return product(x.flatten(1), self.transposed[0], self.biases[0])
 
     def fisher(self, data: Source, batch_size: int | None = None) -> Tensor:
         """A sample's gradient is δaᵀ, so the squares of all of them sum to (δ²)ᵀ(a²)."""
@@ -66,7 +67,7 @@ class MLPLearner(Learner):
             layers = self._backward(self._errors(logits, y), inputs)
             for weight, bias, (d, a) in zip(views[-2::-2], views[::-2], layers, strict=True):
                 squares = d * d
-                add_linear(weight, squares.T, (a * a).T)
+                add_product(weight, squares.T, a * a)
                 bias.add_(squares.sum(0))
         if permutation := _permutation_of(data):  # the sweep saw raw pixels
             views[0].copy_(permutation(views[0]) / 255**2)
@@ -89,33 +90,35 @@ class MLPLearner(Learner):
             weights = [permutation.inverse(self.weights[0]).div_(255), *weights[1:]]
             pieces = zip(data.rows.split(size), data.labels.split(size), strict=True)
             chunks = ((data.images.index_select(0, rows).float(), y) for rows, y in pieces)
+        transposed = [for_reuse(weight.T) for weight in weights]
         for x, y in chunks:
-            *inputs, logits = self._forward(x, weights)
+            *inputs, logits = self._forward(x, transposed)
             yield inputs, logits, y
 
     def _forward(
-        self, x: Tensor, weights: list[Tensor], first_output: Tensor | None = None
+        self, x: Tensor, transposed: list[Tensor], first_output: Tensor | None = None
     ) -> list[Tensor]:
         """Each layer's input, then the logits."""
         values = [x.flatten(1)]
         if first_output is None:
-            output = linear(values[0], weights[0], self.biases[0])
+            output = product(values[0], transposed[0], self.biases[0])
         else:
             output = first_output.clone()
-        for weight, bias in zip(weights[1:], self.biases[1:], strict=True):
+        for matrix, bias in zip(transposed[1:], self.biases[1:], strict=True):
             values.append(output.relu_())
-            output = linear(output, weight, bias)
+            output = product(output, matrix, bias)
         return [*values, output]
 
     def _errors(self, logits: Tensor, y: Tensor) -> Tensor:
         """Each sample's gradient of cross-entropy with respect to its logits."""
-        return logits.softmax(1).sub_(self.one_hot.index_select(0, y))
+        # Along rows of ten, softmax would not be vectorised.
+        return logits.T.softmax(0).T.sub_(self.one_hot.index_select(0, y))
 
     def _backward(self, delta: Tensor, inputs: list[Tensor]) -> Iterator[Factors]:
         """Last layer first."""
         for weight, a in zip(self.weights[:0:-1], inputs[:0:-1], strict=True):
             yield delta, a
-            delta = relu_backward(linear(delta, weight.T), a, 0)
+            delta = relu_backward(product(delta, weight), a, 0)
         yield delta, inputs[0]
 
 

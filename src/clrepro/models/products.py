@@ -5,7 +5,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from clrepro.processor import processor
 
@@ -16,21 +15,25 @@ USE_ONEDNN = (
 SMALLEST = 1_500_000  # multiplications; below this, oneDNN's cost per call outweighs its gain
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """x·weightᵀ + bias."""
-    if _worth_onednn(x, weight):
-        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
-    return functional.linear(x, weight, bias)
+def product(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x·matrix + bias."""
+    if USE_ONEDNN and _worth_onednn(x, matrix):
+        return torch.ops.mkldnn._linear_pointwise.default(x, matrix.T, bias, "none", [], "")
+    return x.mm(matrix) if bias is None else torch.addmm(bias, x, matrix)
 
 
-def add_linear(total: Tensor, x: Tensor, weight: Tensor, alpha: float = 1) -> None:
-    """total += alpha·x·weightᵀ."""
-    if _worth_onednn(x, weight):
-        total.add_(linear(x, weight), alpha=alpha)
+def add_product(total: Tensor, x: Tensor, matrix: Tensor, alpha: float = 1) -> None:
+    """total += alpha·x·matrix."""
+    if USE_ONEDNN and _worth_onednn(x, matrix):
+        total.add_(product(x, matrix), alpha=alpha)
     else:
-        total.addmm_(x, weight.T, alpha=alpha)
+        total.addmm_(x, matrix, alpha=alpha)
 
 
-def _worth_onednn(x: Tensor, weight: Tensor) -> bool:
-    large = USE_ONEDNN and x.numel() * weight.shape[0] >= SMALLEST
-    return large and x.is_cpu and x.dtype == torch.float32
+def for_reuse(matrix: Tensor) -> Tensor:
+    """The same right factor, laid out for many products. MKL is quickest on whole rows."""
+    return matrix if USE_ONEDNN else matrix.contiguous()
+
+
+def _worth_onednn(x: Tensor, matrix: Tensor) -> bool:
+    return x.numel() * matrix.shape[1] >= SMALLEST and x.is_cpu and x.dtype == torch.float32

@@ -5,9 +5,8 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn import functional
 
-from clrepro.models.small_maps import Conv3x3
+from clrepro.models.small_maps import Convolution
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_SD = (0.229, 0.224, 0.225)
@@ -16,23 +15,18 @@ IMAGENET_SD = (0.229, 0.224, 0.225)
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.stride = stride
-        self.conv1 = Conv3x3(inputs, outputs, stride)
+        self.conv1 = Convolution(inputs, outputs, stride)
         self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = Conv3x3(outputs, outputs, 1)
+        self.conv2 = Convolution(outputs, outputs, 1)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1:
-            shortcut = nn.Conv2d(inputs, outputs, 1, bias=False)
+            shortcut = Convolution(inputs, outputs, stride, side=1)
             self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
         self.activation: nn.Module = nn.ReLU(inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
         residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
-        if self.stride > 1:
-            # Not by the shortcut's own stride: oneDNN's strided 1×1 kernel crashes on few channels.
-            # Nor by a slice, whose gradient is not channels-last.
-            x = functional.avg_pool2d(x, 1, self.stride)
         return self.activation(residual.add_(self.downsample(x)))
 
 

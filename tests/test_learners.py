@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -59,7 +61,7 @@ def test_fisher_of_softmax_regression_is_the_mean_of_per_sample_squares(kind, ba
     x = batch.x.numpy()
     odds = np.exp(x @ weight.T + bias)
     errors = odds / odds.sum(1, keepdims=True) - np.eye(3)[batch.y]
-    expected = np.append(np.mean((errors[:, :, None] * x[:, None]) ** 2, 0), np.mean(errors**2, 0))
+    expected = np.append(np.mean((x[:, :, None] * errors[:, None]) ** 2, 0), np.mean(errors**2, 0))
     np.testing.assert_allclose(model.fisher(Held(batch), batch_size), expected, rtol=1e-4)
 
 
@@ -116,6 +118,27 @@ def test_permuting_weights_equals_permuting_images(transform, library):
     data.labels[:90] = (data.labels[:90] + 1) % 3
     assert fast.accuracy(data) == plain.accuracy(data) == 0.8
     torch.testing.assert_close(fast.fisher(data), plain.fisher(data))
+    ours, theirs = ([m.gradient(batch) for batch in data.batches(89)] for m in (fast, plain))
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("edit", ["in place", "assign", "replace"])
+def test_an_edit_to_a_permuted_batch_reaches_the_gradient(edit):
+    fast, plain = both_learners()
+    images = torch.randint(256, (40, 1, 4, 4), dtype=torch.uint8)
+    permutation = Permutation(np.random.default_rng(0).permutation(16), CPU)
+    data = Samples(images, torch.arange(40), torch.zeros(40).long(), 0, permutation)
+    batch, sibling = data.batches(20)
+    halved = permutation(images[:20] / 510)
+    if edit == "in place":
+        batch.x.div_(2)
+    elif edit == "assign":
+        batch.x = halved
+    else:
+        batch = replace(batch, x=halved)
+    expected = plain.gradient(Batch(halved, batch.y, batch.task))
+    torch.testing.assert_close(fast.gradient(batch), expected)
+    torch.testing.assert_close(sibling.x, permutation(images[20:] / 255))
 
 
 @pytest.mark.parametrize("softplus", [True, False])

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clrepro.data.transforms import Transform
+from clrepro.data.transforms import Permutation, Transform
 
 
 @dataclass(slots=True)
@@ -45,6 +45,34 @@ class Batch:
         if self.weight is None:
             return _filled(len(self), factor / len(self), self.x.device)
         return self.weight * factor
+
+
+class Deferred(Batch):
+    """Scales and permutes its pixels only if `x` is read. An MLP can do that to its weights."""
+
+    pending: Permutation | None = None  # while set, `pixels` are the dataset's own uint8
+
+    @classmethod
+    def of(cls, pixels: Tensor, y: Tensor, task: Tensor, permutation: Permutation) -> "Deferred":
+        batch = cls(pixels, y, task)
+        batch.pending = permutation
+        return batch
+
+    @property
+    def x(self) -> Tensor:
+        if self.pending:
+            self.x = self.pending(self.pixels.float()).div_(255)
+        return self.pixels
+
+    @x.setter
+    def x(self, images: Tensor) -> None:
+        self.pixels, self.pending = images, None
+
+    def __getitem__(self, rows: slice | Tensor) -> Batch:
+        if not self.pending or self.stored is not None:
+            return super().__getitem__(rows)
+        pixels, y, task = (_select(values, rows) for values in (self.pixels, self.y, self.task))
+        return self.of(pixels, y, task, self.pending)
 
 
 @lru_cache
@@ -105,7 +133,10 @@ class Samples(Source):
         positions = positions.to(self.rows.device)
         pixels = self.images.index_select(0, self.rows.index_select(0, positions))
         y = self.labels.index_select(0, positions)
-        return Batch(self.transform(pixels.float().div_(255)), y, torch.full_like(y, self.task))
+        task = torch.full_like(y, self.task)
+        if isinstance(self.transform, Permutation):
+            return Deferred.of(pixels, y, task, self.transform)
+        return Batch(self.transform(pixels.float().div_(255)), y, task)
 
 
 @dataclass

@@ -21,14 +21,16 @@ class Transform:
 class Permutation(Transform):
     def __init__(self, order: Indices, device: torch.device) -> None:
         self.order = torch.from_numpy(order).to(device, torch.int32)  # gathers faster than int64
+        self.undo = self.order.argsort()
         self.fingerprint = order.tobytes()
 
     def __call__(self, images: Tensor) -> Tensor:
         return images.view(-1, len(self.order)).index_select(1, self.order).view_as(images)
 
-    def inverse(self, images: Tensor) -> Tensor:
-        flat = images.reshape(-1, len(self.order))
-        return flat.index_select(1, self.order.argsort()).view(images.shape)
+    def of_rows(self, matrix: Tensor, inverse: bool = False) -> Tensor:
+        """For a matrix with one row per pixel. Rows move far quicker than single numbers."""
+        by_channel = matrix.view(-1, len(self.order), matrix.shape[1])
+        return by_channel.index_select(1, self.undo if inverse else self.order).view_as(matrix)
 
 
 class Rotation(Transform):

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 class Flat:
     """Owns `vector`. Update it only in place: `.to()` or `deepcopy` on a module break the views."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], channels_last: bool = True) -> None:
-        self.channels_last = channels_last  # of convolution kernels, which is faster
+    def __init__(self, parameters: Iterable[nn.Parameter], channels_last: bool = False) -> None:
+        # The quicker layout: a kernel's input channels, and a matrix's outputs, lie side by side.
+        self.channels_last = channels_last
         self.parameters = list(parameters)
         self.sizes = [parameter.numel() for parameter in self.parameters]
         self.vector = self.join([parameter.detach() for parameter in self.parameters])
@@ -24,6 +25,8 @@ class Flat:
             if parameter.ndim == 4 and self.channels_last:
                 outputs, inputs, height, width = parameter.shape
                 views.append(piece.view(outputs, height, width, inputs).permute(0, 3, 1, 2))
+            elif parameter.ndim == 2 and self.channels_last:
+                views.append(piece.view(parameter.shape[::-1]).T)
             else:
                 views.append(piece.view_as(parameter))
         return views

@@ -30,10 +30,5 @@ def add_product(total: Tensor, x: Tensor, matrix: Tensor, alpha: float = 1) -> N
         total.addmm_(x, matrix, alpha=alpha)
 
 
-def for_reuse(matrix: Tensor) -> Tensor:
-    """The same right factor, laid out for many products. MKL is quickest on whole rows."""
-    return matrix if USE_ONEDNN else matrix.contiguous()
-
-
 def _worth_onednn(x: Tensor, matrix: Tensor) -> bool:
     return x.numel() * matrix.shape[1] >= SMALLEST and x.is_cpu and x.dtype == torch.float32

@@ -162,14 +162,20 @@ def costs(_):
         return overview(Plan.read("paper"), Store(runs=Path(empty)))
 
 
+def machine():
+    """Virtual machines give several generations of a processor one name."""
+    narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return processor() + " without AVX-512" * narrow
+
+
 def main():
     parts = {"avalanche": against_avalanche, "growth": growth, "costs": costs}
     torch.set_num_threads(1)
     for part in sys.argv[2:] or parts:
         measured = parts[part](sys.argv[1])
         machines = read_json(MEASUREMENTS) if MEASUREMENTS.exists() else {}
-        here = machines.get(processor(), {}) | {"versions": provenance.versions(), part: measured}
-        write_json(MEASUREMENTS, machines | {processor(): here})
+        here = machines.get(machine(), {}) | {"versions": provenance.versions(), part: measured}
+        write_json(MEASUREMENTS, machines | {machine(): here})
     subprocess.run([sys.executable, HERE / "write_tables.py"], check=True)
 
 

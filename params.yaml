@@ -169,6 +169,7 @@ tuning:
     most_configurations: 12
   pmnist_readings:
     benchmarks: [pmnist]
+    settings: {outer_lr: 0.001}  # start from the choice of the search above
     axes:
       nccl/task-fisher: [lr, outer_lr, beta]
       nccl/identity: [lr, outer_lr, beta]

@@ -1,17 +1,16 @@
 """Matrix products outside autograd, by the quicker of PyTorch's two CPU libraries.
 
-`torch.mm` calls MKL, which leaves AVX-512 unused on AMD's CPUs. There oneDNN is twice as quick.
+`torch.mm` calls MKL, which leaves AVX-512 unused on AMD's CPUs. From Zen 5 on, that makes oneDNN
+up to twice as quick. Zen 4 has AVX-512 at half width, and gains nothing.
 """
 
 import torch
 from torch import Tensor
 
-from clrepro.processor import processor
+from clrepro.processor import is_zen5_or_later
 
 HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
-USE_ONEDNN = (
-    HAS_ONEDNN and "AMD" in processor() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
+USE_ONEDNN = HAS_ONEDNN and is_zen5_or_later()
 SMALLEST = 1_500_000  # multiplications; below this, oneDNN's cost per call outweighs its gain
 
 
@@ -31,4 +30,6 @@ def add_product(total: Tensor, x: Tensor, matrix: Tensor, alpha: float = 1) -> N
 
 
 def _worth_onednn(x: Tensor, matrix: Tensor) -> bool:
-    return x.numel() * matrix.shape[1] >= SMALLEST and x.is_cpu and x.dtype == torch.float32
+    if x.numel() * matrix.shape[1] < SMALLEST or not x.is_cpu or x.dtype != torch.float32:
+        return False
+    return x.is_contiguous() or x.numel() < matrix.numel()  # oneDNN copies a transposed x

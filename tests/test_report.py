@@ -13,6 +13,7 @@ from clrepro import UserError
 from clrepro.report import kendall, plots, stats, summary, tables
 from clrepro.report.claims import claims, findings, number_verdict
 from clrepro.report.measures import MEASURES
+from clrepro.report.overview import overview
 from clrepro.report.papers import Printed
 from clrepro.report.results import Cell, Results
 from clrepro.report.stats import Sample
@@ -97,6 +98,24 @@ def test_beating_all_needs_every_pair():
 
     found = [against(ctn) for ctn in ([50, 50, 50], [59, 61, 61], [70, 70, 70])]
     assert found == ["supported", "inconclusive", "contradicted"]
+
+
+@pytest.mark.parametrize(
+    ("ctn", "expected"),
+    [
+        ([50, 50, 50], ["Split CIFAR-100", "", "", "3"]),
+        ([59, 61, 61], ["", "Split CIFAR-100 vs CTN", "", "3"]),
+        ([70, 70, 70], ["", "", "Split CIFAR-100 vs CTN", "3"]),
+        ([70, 70], ["", "Split CIFAR-100 (too few runs)", "", "2–3"]),
+    ],
+)
+def test_the_overview_files_a_benchmark_under_its_verdict(ctn, expected):
+    weak = [cell(name, [50, 51, 50]) for name in ("gem", "agem", "mer", "mir")]
+    cells = [cell("nccl", [60, 60, 61]), cell("ctn", ctn), *weak]
+    results = Results("nccl_table2_benchmarks", "paper", ["split-cifar"], cells, {}, {})
+    rows = overview([results], ours=False).to_numpy().tolist()
+    assert rows == [["NCCL beats every online baseline", *expected]]
+    assert overview([results], ours=True).empty
 
 
 def test_pairing_refuses_different_streams():

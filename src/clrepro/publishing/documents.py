@@ -1,7 +1,6 @@
 """The text files that are generated from results/: two CSVs, the report, and the README's table."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +9,14 @@ import pandas as pd
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.errors import UserError
 from clrepro.report import summary, tables
-from clrepro.report.claims import Finding, findings
+from clrepro.report.claims import findings
+from clrepro.report.overview import overview
 from clrepro.report.results import Results, title_of
 from clrepro.runs.tuned import published_tunings
 from clrepro.settings.params import read_params
 
 # Generated text stands between <!-- begin NAME --> and <!-- end NAME --> in a written page.
 BLOCK = r"(<!-- begin {0} -->\n).*?(<!-- end {0} -->)"
-HEADLINE_METRICS = ("acc", "first_loss", "alpha_rise")
 UNJUDGED = ("not run", "too few runs")
 
 
@@ -32,6 +31,8 @@ def published_results(root: Path) -> list[Results]:
 def documents(root: Path, everything: list[Results]) -> dict[Path, str]:
     ran = [results for results in everything if results.cells]
     sections = {
+        "claims": tables.markdown(overview(ran, ours=False)),
+        "questions": tables.markdown(overview(ran, ours=True)),
         "coverage": tables.markdown(_coverage(ran)),
         "experiments": "\n\n".join(map(_section, everything)),
         "tuning": tables.markdown(_tuning(root)),
@@ -110,25 +111,7 @@ def _best_score(trials: list[dict[str, float | None]]) -> str:
 
 
 def _headlines(ran: list[Results]) -> str:
-    """One row for each claim that has been run, on its main metric, and a count of open tests."""
-    judged: dict[str, list[str]] = {}
-    counts: Counter[bool] = Counter()
-    for results in ran:
-        for finding in findings(results):
-            counts[finding.verdict in UNJUDGED] += 1
-            if finding.metric in HEADLINE_METRICS and finding.verdict != "not run":
-                where = f"{results.title(finding.benchmark)} {finding.condition}".strip()
-                text = finding.claim.text + (" (our question)" if finding.claim.ours else "")
-                judged.setdefault(text, []).append(f"{where}: {_verdict_and_cause(finding)}")
-    rows = [[text, "; ".join(verdicts)] for text, verdicts in judged.items()]
-    table = tables.markdown(pd.DataFrame(rows, columns=["Claim", "Verdict"]))
-    lacking = f"{counts[True]} of the report's {counts.total()} tests"
+    verdicts = [finding.verdict for results in ran for finding in findings(results)]
+    lacking = f"{sum(v in UNJUDGED for v in verdicts)} of the report's {len(verdicts)} tests"
+    table = tables.markdown(overview(ran, ours=False))
     return f"{table}\n\n{lacking} still lack the runs for a verdict."
-
-
-def _verdict_and_cause(finding: Finding) -> str:
-    """Names the comparisons that decide the verdict, unless all of them do."""
-    deciding = [c for c in finding.comparisons if c.verdict == finding.verdict]
-    names = ", ".join(comparison.against for comparison in deciding)
-    against = f" against {names}" if len(deciding) < len(finding.comparisons) else ""
-    return f"{finding.verdict}{against} (n = {min(comparison.n for comparison in deciding)})"

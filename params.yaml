@@ -185,7 +185,8 @@ tuning:
     benchmarks: [split-cifar, split-miniimagenet, split-core50]
     settings: {tasks: 3}
     axes:
-      {gem: [lr], agem: [lr], mer: [lr], mir: [lr], ctn: [lr], nccl: [lr], ccll: [lr],
-       ccll/trained: [lr], independent: [lr], offline: [lr], er: [lr], er-distill: [lr], derpp: [lr]}
+      {gem: [lr, margin], agem: [lr], mer: [lr, gamma], mir: [lr], ctn: [lr, outer_lr, distill],
+       nccl: [lr, outer_lr, beta], ccll: [lr], ccll/trained: [lr], independent: [lr], offline: [lr],
+       er: [lr], er-distill: [lr, distill], derpp: [lr, logit_weight]}
     configurations: 3
     most_configurations: 4

@@ -175,6 +175,7 @@ tuning:
       nccl/identity: [lr, outer_lr, beta]
       nccl/incoming: [lr, outer_lr, beta]
       nccl/combined: [lr, outer_lr, beta]
+      nccl/no-feature-calibration: [lr, outer_lr, beta]  # loses λ's doubling, so needs its own rate
       nccl/frozen: [lr]
       nccl/identity-frozen: [lr]
       nccl/incoming-frozen: [lr]

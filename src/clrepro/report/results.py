@@ -19,6 +19,11 @@ from clrepro.runs.record import Record, read_record, read_versioned
 
 VARIANT_TITLES = {
     "imm": "IMM (mean)",
+    "hm/adam": "HM (Adam)",
+    "hm/batch-fisher": "HM (batch Fisher)",
+    "hm/from-cifar": "HM (from CIFAR-10)",
+    "hm/from-mnist": "HM (from MNIST)",
+    "nccl/task-fisher": "NCCL (task Fisher)",
     "ccll": "CCLL (frozen base)",
     "ccll/trained": "CCLL (trained base)",
 }

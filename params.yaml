@@ -151,6 +151,25 @@ tuning:
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
     most_configurations: 8
+  hm_literal:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
+    axes: {hm/literal: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_literal_forty_tasks:
+    benchmarks: [mnist-perm]
+    tasks: 40
+    settings: {meta_tasks: 50}
+    axes: {hm/literal: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_other_readings:
+    benchmarks: [mnist-perm]
+    axes:
+      {hm/two-layers: [meta_lr], oewc/two-layers: [alpha], hm/batch-fisher: [meta_lr],
+       hm/scalar-target: [meta_lr], hm/adam: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
   pmnist:
     benchmarks: [pmnist]
     axes:

@@ -191,3 +191,16 @@ def test_sampled_kendall_tau_has_the_distribution_of_real_permutations():
     np.testing.assert_allclose(found, values)
     np.testing.assert_allclose(hits / 100_000, counts / 24, atol=0.005)
     assert kendall.exact_sd(4) == pytest.approx(np.std(exact))
+
+
+@pytest.mark.parametrize(
+    ("worst", "limits", "notes"),
+    [(80, (79.9, 82.1), []), (38, (57, 85), ["Cut: GEM, memory 100, with seeds from 38 to 82."])],
+)
+def test_a_wide_band_is_cut_and_named(worst, limits, notes):
+    scores = {50: [82, 82], 100: [worst, 82]}
+    cells = [cell("gem", s, sweep={"memory": m}, settings={"memory": m}) for m, s in scores.items()]
+    ax = Figure().subplots()
+    plots.sweep(ax, cells, "memory", "acc")
+    assert plots.frame_means(ax, cells, "acc") == notes
+    assert ax.get_ylim() == pytest.approx(limits, abs=0.5)

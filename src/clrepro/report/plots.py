@@ -110,6 +110,21 @@ def level(ax: Axes, cell: Cell, metric: str, **style: Any) -> pd.DataFrame:
     return pd.DataFrame([_place(cell) | {"metric": metric} | vars(sample)])
 
 
+def frame_means(ax: Axes, cells: Sequence[Cell], metric: str, room: float = 3) -> list[str]:
+    """Keep the axis within `room` of the means, lest one wide band flatten the others.
+
+    Returns a sentence on each band that this cuts.
+    """
+    drawn = [(cell, cell.sample(metric)) for cell in cells if cell.values(metric)]
+    if not drawn:
+        return []
+    means, (low, high) = [sample.mean for _, sample in drawn], ax.get_ylim()
+    low, high = ax.set_ylim(max(low, min(means) - room), min(high, max(means) + room))
+    cut = [cell for cell, s in drawn if s.mean - s.sd < low or s.mean + s.sd > high]
+    ranges = [(cell.full_title, cell.values(metric).values()) for cell in cut]
+    return [f"Cut: {name}, with seeds from {min(v):.0f} to {max(v):.0f}." for name, v in ranges]
+
+
 def mark_if_empty(ax: Axes, cells: Sequence[Cell]) -> None:
     if not any(cell.finished for cell in cells):
         note = "diverged" if any(cell.records for cell in cells) else "not run"

@@ -195,7 +195,7 @@ def test_sampled_kendall_tau_has_the_distribution_of_real_permutations():
 
 @pytest.mark.parametrize(
     ("worst", "limits", "notes"),
-    [(80, (79.9, 82.1), []), (38, (57, 85), ["Cut: GEM, memory 100, with seeds from 38 to 82."])],
+    [(80, (79.9, 82.1), []), (38, (57, 85), ["Cut: GEM, memory 100, with seeds from 38 to 82%."])],
 )
 def test_a_wide_band_is_cut_and_named(worst, limits, notes):
     scores = {50: [82, 82], 100: [worst, 82]}

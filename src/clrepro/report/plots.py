@@ -122,7 +122,7 @@ def frame_means(ax: Axes, cells: Sequence[Cell], metric: str, room: float = 3) -
     low, high = ax.set_ylim(max(low, min(means) - room), min(high, max(means) + room))
     cut = [cell for cell, s in drawn if s.mean - s.sd < low or s.mean + s.sd > high]
     ranges = [(cell.full_title, cell.values(metric).values()) for cell in cut]
-    return [f"Cut: {name}, with seeds from {min(v):.0f} to {max(v):.0f}." for name, v in ranges]
+    return [f"Cut: {name}, with seeds from {min(v):.0f} to {max(v):.0f}%." for name, v in ranges]
 
 
 def mark_if_empty(ax: Axes, cells: Sequence[Cell]) -> None:

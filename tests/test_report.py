@@ -1,5 +1,6 @@
 """Intervals, verdicts and tables."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -204,3 +205,29 @@ def test_a_wide_band_is_cut_and_named(worst, limits, notes):
     plots.sweep(ax, cells, "memory", "acc")
     assert plots.frame_means(ax, cells, "acc") == notes
     assert ax.get_ylim() == pytest.approx(limits, abs=0.5)
+
+
+def test_a_sweep_passes_over_sizes_not_run_and_breaks_at_a_divergence():
+    scores = {50: [60, 62, 64], 100: [], 150: [70], 200: [None], 250: [72]}
+    cells = [cell("gem", s, sweep={"memory": m}, settings={"memory": m}) for m, s in scores.items()]
+    ax = Figure().subplots()
+    numbers = plots.sweep(ax, cells, "memory", "acc")
+    line = [[50, 62], [150, 70], [200, np.nan], [250, 72]]
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), line)
+    np.testing.assert_allclose(ax.collections[-1].get_segments(), [[[50, 60], [50, 64]]])
+    assert list(numbers["n"]) == [3, 0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cifar", "pmnist", "sentence"),
+    [
+        ([0], [0], ""),
+        ([1], [0], "1 seed each."),
+        ([3, 1], [1, 2, 3], "1 to 3 seeds each."),
+        ([3, 1, 0], [10, 10], "Seeds: 1 to 3 on Split CIFAR-100, 10 on pMNIST."),
+    ],
+)
+def test_seeds_are_counted_by_benchmark_where_they_differ(cifar, pmnist, sentence):
+    cells = [cell("er", [70] * n) for n in cifar]
+    cells += [replace(cell("er", [70] * n), benchmark="pmnist") for n in pmnist]
+    assert replace(table3(*cells), benchmarks=["split-cifar", "pmnist"]).seed_counts() == sentence

@@ -118,10 +118,8 @@ class Page:
         display(Markdown("\n\n".join(parts)))
 
     def _stamp(self, figure: Figure, spread: str) -> None:
-        seeds = sorted({len(cell.records) for cell in self.results.cells if cell.records})
-        span = " to ".join(map(str, dict.fromkeys(seeds[:1] + seeds[-1:])))
-        count = f"{span} seed{'' if seeds == [1] else 's'}"
-        lines = [f"{spread} {count} each." if seeds and spread else "", self.results.caveat]
+        seeds = self.results.seed_counts()
+        lines = [f"{spread} {seeds}" if seeds and spread else "", self.results.caveat]
         letters = int(figure.get_figwidth() * 150 / self.parameters.font_size)
         text = "\n".join(textwrap.fill(line, letters) for line in lines if line)
         colour = "#B2182B" if self.results.caveat else style.GREY

@@ -79,7 +79,10 @@ def band(ax: Axes, cell: Cell, x: ArrayLike, by_seed: ArrayLike, **style: Any) -
 
 
 def sweep(ax: Axes, cells: Sequence[Cell], setting: str, metric: str, **style: Any) -> pd.DataFrame:
-    """One method's mean against a swept setting, shaded ±1 SD. Divergences are written in."""
+    """One method's mean against a swept setting, shaded ±1 SD. Divergences are written in.
+
+    The line passes over values that were not run, and breaks where every run diverged.
+    """
     if not cells:
         return pd.DataFrame()
     numbers = pd.DataFrame(
@@ -87,7 +90,9 @@ def sweep(ax: Axes, cells: Sequence[Cell], setting: str, metric: str, **style: A
         for cell in cells
     )
     style = look(cells[0].label) | {"label": cells[0].title} | style
-    _shade(ax, numbers, style)
+    _shade(ax, numbers[[bool(cell.records) for cell in cells]], style)
+    if len(spread := numbers[numbers["n"] > 1]) == 1:  # a band needs two points
+        ax.errorbar(spread["x"], spread["mean"], spread["sd"], color=style["color"], capsize=2)
     for cell in (cell for cell in cells if cell.diverged):
         place: dict[str, Any] = {
             "transform": ax.get_xaxis_transform(),
@@ -167,7 +172,8 @@ def _note_missing_runs(ax: Axes, y: int, cell: Cell, metric: str) -> None:
     x, side = (0.99, "right") if sample.mean < sum(ax.get_xlim()) / 2 else (0.03, "left")
     transform = ax.get_yaxis_transform()
     row = y - 0.1 * bool(sample.n)  # clear of the seeds' ticks
-    ax.text(x, row, note, ha=side, va="center", color=GREY, size="x-small", transform=transform)
+    text = ax.text(x, row, note, ha=side, va="center", color=GREY, size="x-small")
+    text.set(transform=transform, bbox={"color": "white", "pad": 0})  # hides the grid line
 
 
 def _shade(ax: Axes, numbers: pd.DataFrame, style: dict[str, Any]) -> None:

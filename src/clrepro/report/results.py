@@ -161,6 +161,17 @@ class Results:
             sentences.append(f"On {self.title(benchmark)}, {MEASURES[metric].title} {text}.{note}")
         return sentences
 
+    def seed_counts(self) -> str:
+        """A sentence on how many seeds the cells have, by benchmark where those differ."""
+        spans = {}
+        for benchmark in self.benchmarks:
+            if n := sorted(len(cell.records) for cell in self.select(benchmark) if cell.records):
+                spans[self.title(benchmark)] = f"{n[0]} to {n[-1]}" if n[0] < n[-1] else f"{n[0]}"
+        if len(set(spans.values())) > 1:
+            return f"Seeds: {', '.join(f'{span} on {title}' for title, span in spans.items())}."
+        span = next(iter(spans.values()), "")
+        return span and f"{span} seed{'' if span == '1' else 's'} each."
+
     @property
     def caveat(self) -> str:
         """Why these results are no replication; empty if they are one."""

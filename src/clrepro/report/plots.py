@@ -173,7 +173,8 @@ def _note_missing_runs(ax: Axes, y: int, cell: Cell, metric: str) -> None:
     transform = ax.get_yaxis_transform()
     row = y - 0.1 * bool(sample.n)  # clear of the seeds' ticks
     text = ax.text(x, row, note, ha=side, va="center", color=GREY, size="x-small")
-    text.set(transform=transform, bbox={"color": "white", "pad": 0})  # hides the grid line
+    # The box hides the grid line, and lies under the marks.
+    text.set(transform=transform, bbox={"color": "white", "pad": 0}, zorder=1.9)
 
 
 def _shade(ax: Axes, numbers: pd.DataFrame, style: dict[str, Any]) -> None:

@@ -11,10 +11,12 @@ from pathlib import Path
 import torch
 from ruamel.yaml import YAML
 
+from clrepro import load_checkpoint
 from clrepro.data.samples import Batch, Held
 from clrepro.methods import NAMES
 from clrepro.runs.compute import build_method
 from clrepro.runs.spec import applicable, resolve
+from clrepro.runs.store import Store
 
 REPOSITORY = Path(__file__).parent.parent
 METHODS = [name for name in NAMES if name != "hm-meta"]
@@ -27,6 +29,24 @@ def tiny(method, benchmark="pmnist", **changes):
     benchmark = "split-cifar" if method == "ccll" else benchmark
     width = 2 if benchmark.startswith("split") else 12
     return resolve(benchmark, method, "demo", applicable(method, TINY | {"width": width}) | changes)
+
+
+EVERY_KIND = [
+    *(
+        tiny(method, **{"epochs": 3} if method in ("multitask", "offline") else {})
+        for method in METHODS
+    ),
+    *(tiny(method, "split-cifar") for method in ("independent", "ctn", "nccl", "mir", "oewc")),
+    tiny("imm", merge="mode"),
+    tiny("nccl", importance="task", keep="reservoir"),
+    tiny("hm", meta_optimiser="adam", meta_base="literal", meta_tasks=4).prerequisite(),
+]
+
+
+def outcome(spec):
+    """All of a finished run but its times, and its final weights."""
+    entry = Store().entry(spec)
+    return entry.record() | {"seconds": None}, load_checkpoint(entry.checkpoint_file).model.state()
 
 
 def built(method, benchmark="pmnist", **changes):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import torch
-from helpers import METHODS, copy_project, same_state, tiny
+from helpers import EVERY_KIND, copy_project, outcome, same_state, tiny
 
 from clrepro import UserError, load_checkpoint
 from clrepro.data.prepare import prepare
@@ -19,27 +19,10 @@ from clrepro.runs.store import Store
 from clrepro.runs.sweep import RunsFailed, sweep
 from clrepro.settings.params import Execution
 
-EVERY_KIND = [
-    *(
-        tiny(method, **{"epochs": 3} if method in ("multitask", "offline") else {})
-        for method in METHODS
-    ),
-    *(tiny(method, "split-cifar") for method in ("independent", "ctn", "nccl", "mir", "oewc")),
-    tiny("imm", merge="mode"),
-    tiny("nccl", importance="task", keep="reservoir"),
-    tiny("hm", meta_optimiser="adam", meta_base="literal", meta_tasks=4).prerequisite(),
-]
-
 
 def run(*specs, **execution):
     records = sweep(specs, Store(), Execution(device="cpu", **execution), in_process=not execution)
     return list(records.values())
-
-
-def outcome(spec):
-    """All of a finished run but its times, and its final weights."""
-    entry = Store().entry(spec)
-    return entry.record() | {"seconds": None}, load_checkpoint(entry.checkpoint_file).model.state()
 
 
 @pytest.mark.parametrize("spec", EVERY_KIND, ids=str)
@@ -193,17 +176,3 @@ def test_newer_formats_ask_for_an_upgrade(tmp_path):
     for read, name in ((load_checkpoint, "new.pt"), (read_record, "new.json")):
         with pytest.raises(UserError, match="Upgrade clrepro"):
             read(tmp_path / name)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("spec", EVERY_KIND, ids=str)
-def test_cuda_repeats_itself_and_stays_near_the_cpu(spec, new_store):
-    states = []
-    for device in ("cpu", "cuda", "cuda"):
-        new_store()
-        sweep([spec], Store(), Execution(device=device), in_process=True)
-        record, state = outcome(spec)
-        assert record["provenance"]["device"] == device
-        states.append(state)
-    assert same_state(states[1], states[2])
-    assert (states[1]["theta"] - states[0]["theta"]).norm() < 0.1 * states[0]["theta"].norm()

@@ -17,6 +17,7 @@ SPECS = [
     *EVERY_KIND,
     *(tiny(method, "split-cifar") for method in ON_RESNETS),
     tiny("offline", "split-cifar", epochs=3),
+    tiny("nccl", "split-cifar", width=8),  # with cuDNN, which the narrower ResNets do without
     tiny("oewc", "mnist-rota"),
     tiny("single", "cifar-bperm", model="cnn"),
 ]

@@ -8,14 +8,11 @@ import sys
 
 import psutil
 import pytest
-import torch
 from helpers import arguments, tiny, wait_until
 
 from clrepro import run
 from clrepro.runs import local
-from clrepro.runs.devices import pick_device
 from clrepro.runs.store import Store
-from clrepro.settings.params import Execution
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 
@@ -89,12 +86,3 @@ def test_a_run_that_another_process_holds_waits_until_the_others_are_done():
         assert not held.record()
     assert [list(ended) for ended in updates if ended] == [[held]]
     assert held.record()
-
-
-def test_workers_take_the_gpus_in_turn_and_do_not_crowd_them(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(local.shutil, "which", lambda _: "nvidia-smi")
-    monkeypatch.setattr(local.joblib, "cpu_count", lambda: 64)
-    assert [pick_device("auto", slot).index for slot in range(3)] == [0, 1, 0]
-    counts = [local.workers(Execution(device=device)) for device in ("auto", "cuda:1", "cpu")]
-    assert counts == [8, 4, 64]

@@ -15,7 +15,7 @@ from clrepro.methods import method_class
 from clrepro.methods.base import Method
 from clrepro.runs import provenance
 from clrepro.runs.checkpoint import read_checkpoint, save_checkpoint
-from clrepro.runs.devices import hardware, pick_device, repeatable
+from clrepro.runs.devices import hardware, pick_device, repeatable, safe_kernels
 from clrepro.runs.record import FORMAT, Record
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Entry
@@ -78,7 +78,8 @@ def _train(entry: Entry, upstream: Record | None, device: torch.device) -> Recor
         lessons = settings.epochs if method.joint else settings.tasks
         write_json(entry.progress_file, progress.lessons / lessons)
 
-    train(method, stream, progress, checkpoint)
+    with safe_kernels(method.model.network.parameters()):
+        train(method, stream, progress, checkpoint)
     return _record(entry, method, stream, progress, device)
 
 

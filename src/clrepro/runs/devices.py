@@ -2,8 +2,8 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -12,6 +12,7 @@ from clrepro.errors import UserError
 from clrepro.processor import processor
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+CUDNN_ALIGNMENT = 16  # bytes
 
 
 def pick_device(setting: str, slot: int = 0) -> torch.device:
@@ -46,6 +47,12 @@ def repeatable() -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+def safe_kernels(parameters: Iterable[torch.Tensor]) -> AbstractContextManager[object]:
+    """cuDNN faults on unaligned weights, which views of one vector can be. Then do without it."""
+    aligned = all(parameter.data_ptr() % CUDNN_ALIGNMENT == 0 for parameter in parameters)
+    return nullcontext() if aligned else torch.backends.cudnn.flags(enabled=False)
 
 
 @cache

@@ -9,7 +9,7 @@ import torch
 from clrepro.data.samples import Samples
 from clrepro.data.transforms import Permutation, Transform
 from clrepro.runs.compute import build_method
-from clrepro.runs.devices import hardware, pick_device, repeatable
+from clrepro.runs.devices import hardware, pick_device, repeatable, safe_kernels
 from clrepro.runs.spec import RunSpec, applicable, resolve
 from clrepro.runs.work import Speed
 
@@ -33,9 +33,10 @@ def measure(spec: RunSpec, device_setting: str) -> Speed:
             model.descend(model.gradient(data.take(rows[:size])), 1e-6)
             return float(model.theta.dot(model.theta))
 
-        small, large = _time(lambda: step(SMALL)), _time(lambda: step(LARGE))
-        per_sample = max(0, large - small) / (LARGE - SMALL)
-        evaluated = _time(lambda: model.accuracy(data)) / LARGE
+        with safe_kernels(model.network.parameters()):
+            small, large = _time(lambda: step(SMALL)), _time(lambda: step(LARGE))
+            evaluated = _time(lambda: model.accuracy(data)) / LARGE
+    per_sample = max(0, large - small) / (LARGE - SMALL)
     return Speed(max(0, small - SMALL * per_sample), per_sample, min(evaluated, per_sample / 2))
 
 

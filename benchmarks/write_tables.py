@@ -1,4 +1,4 @@
-"""Write the tables of docs/speed.md from speed.json."""
+"""Write the tables of docs/speed.md from speed.json and agreement.json."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import pandas as pd
 
 from clrepro.files import read_json
 from clrepro.publishing.documents import fill
+from clrepro.report.stats import Sample, mean_interval
 from clrepro.report.tables import markdown
 
 HERE = Path(__file__).parent
@@ -68,6 +69,23 @@ def comparison(processor, measured):
     )
 
 
+def agreement(measured):
+    scores = 100 * pd.DataFrame(measured["pairs"])[["ours", "avalanche"]]
+    difference = mean_interval(Sample.of(list(scores["ours"] - scores["avalanche"])))
+
+    def side(values):
+        return f"{values.mean():.1f} ± {values.std():.1f}, {values.min():.1f} to {values.max():.1f}"
+
+    row = {
+        "Processor": measured["machine"],
+        "Seeds": str(len(scores)),
+        "Ours": side(scores["ours"]),
+        "Avalanche": side(scores["avalanche"]),
+        "Difference": f"{difference.estimate:+.1f} [{difference.low:+.1f}, {difference.high:+.1f}]",
+    }
+    return markdown(pd.DataFrame([row]))
+
+
 def page():
     machines = read_json(HERE / "speed.json")
 
@@ -77,6 +95,7 @@ def page():
     growths = pd.DataFrame({name: growth_column(m["growth"]) for name, m in having("growth")})
     blocks = {
         "avalanche": "\n\n".join(comparison(*machine) for machine in having("avalanche")),
+        "agreement": agreement(read_json(HERE / "agreement.json")),
         "growth": markdown(growths.reset_index(names="Measure")),
         "costs": "\n\n".join(measured["costs"] for _, measured in having("costs")),
     }

@@ -7,30 +7,23 @@ import subprocess
 import sys
 
 import torch
-from speed import FINAL, HERE, avalanche, machine, workload_file
+from speed import CIFAR_ER, FINAL, HERE, avalanche, machine, stream_of, workload_file
 
 import clrepro
-from clrepro.data.arrays import Arrays
-from clrepro.data.benchmarks import BENCHMARKS
-from clrepro.data.stream import Stream
 from clrepro.files import write_json
 from clrepro.metrics import average_accuracy
 from clrepro.runs import provenance
-from clrepro.runs.compute import CPU
 from clrepro.runs.spec import resolve
-from clrepro.runs.store import Store
 
-BENCHMARK, METHOD = "split-cifar", "er"
-SETTINGS = {"steps": 1, "tasks": 3} | FINAL
 SEEDS = range(10)
 
 
 def pair(python, seed):
-    [record] = clrepro.run(BENCHMARK, METHOD, profile="paper", seeds=seed, device="cpu", **SETTINGS)
-    spec = resolve(BENCHMARK, METHOD, "paper", SETTINGS).with_seed(seed)
-    data = Arrays.open(Store().entry(spec).data)
-    stream = Stream(BENCHMARKS[BENCHMARK], data, spec.typed_settings(), seed, CPU)
-    with workload_file(spec, stream) as file:
+    benchmark, method, settings = CIFAR_ER
+    settings = settings | FINAL
+    [record] = clrepro.run(benchmark, method, profile="paper", seeds=seed, device="cpu", **settings)
+    spec = resolve(benchmark, method, "paper", settings).with_seed(seed)
+    with workload_file(spec, stream_of(spec)) as file:
         theirs = avalanche(python, file)
     assert record["cost"]["passes"]["forward"] == theirs["passes"], "unequal work"
     ours = average_accuracy(record["accuracy"])

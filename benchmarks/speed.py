@@ -36,18 +36,13 @@ HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"
 TURNS = int(os.environ.get("TURNS", "5"))
 FINAL = {"evaluate": "final"}
+CIFAR_ER = ("split-cifar", "er", {"steps": 1, "tasks": 3})
 # Title, target speed-up, benchmark, method, settings.
 WORKLOADS = [
     ("Online EWC, ten MNIST-PERM tasks", 6, "mnist-perm", "oewc", {"alpha": 1}),
     ("GEM, pMNIST, one update a batch", 3, "pmnist", "gem", {"steps": 1}),
     ("ER, pMNIST, one update a batch", 2, "pmnist", "er", {"steps": 1}),
-    (
-        "ER, three Split CIFAR-100 tasks, one update a batch",
-        1.5,
-        "split-cifar",
-        "er",
-        {"steps": 1, "tasks": 3},
-    ),
+    ("ER, three Split CIFAR-100 tasks, one update a batch", 1.5, *CIFAR_ER),
 ]
 
 
@@ -71,6 +66,11 @@ def quickest(runs):
     """Other tenants of a machine can only add time."""
     times = [run["train"] for run in runs]
     return runs[times.index(min(times))] | {"every_train": times}
+
+
+def stream_of(spec):
+    data = Arrays.open(Store().entry(spec).data)
+    return Stream(BENCHMARKS[spec.benchmark], data, spec.typed_settings(), spec.seed, CPU)
 
 
 @contextmanager
@@ -110,8 +110,7 @@ def against_avalanche(python):
     rows = []
     for title, target, benchmark, method, settings in WORKLOADS:
         spec = resolve(benchmark, method, "paper", settings)
-        s, data = spec.typed_settings(), Arrays.open(Store().entry(spec).data)
-        stream = Stream(BENCHMARKS[benchmark], data, s, 0, CPU)
+        s, stream = spec.typed_settings(), stream_of(spec)
         with workload_file(spec, stream) as file:
             pairs = [
                 (ours(benchmark, method, **settings), avalanche(python, file)) for _ in range(TURNS)

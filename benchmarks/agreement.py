@@ -9,20 +9,20 @@ import sys
 import torch
 from speed import CIFAR_ER, FINAL, HERE, avalanche, machine, stream_of, workload_file
 
-import clrepro
 from clrepro.files import write_json
 from clrepro.metrics import average_accuracy
 from clrepro.runs import provenance
+from clrepro.runs.compute import compute
 from clrepro.runs.spec import resolve
+from clrepro.runs.store import Store
 
 SEEDS = range(10)
 
 
 def pair(python, seed):
     benchmark, method, settings = CIFAR_ER
-    settings = settings | FINAL
-    [record] = clrepro.run(benchmark, method, profile="paper", seeds=seed, device="cpu", **settings)
-    spec = resolve(benchmark, method, "paper", settings).with_seed(seed)
+    spec = resolve(benchmark, method, "paper", settings | FINAL).with_seed(seed)
+    record = compute(Store().entry(spec), "cpu")
     with workload_file(spec, stream_of(spec)) as file:
         theirs = avalanche(python, file)
     assert record["cost"]["passes"]["forward"] == theirs["passes"], "unequal work"

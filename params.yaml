@@ -116,6 +116,8 @@ variants:
   oewc/alpha-1: {alpha: 1}
   oewc/sweep: {alpha: [0.1, 0.3, 1, 3, 10, 30, 100]}
   ccll/trained: {base: trained}
+  independent/fresh: {start: fresh}
+  offline/ten-epochs: {epochs: 10}
   nccl/frozen: {outer_lr: 0}
   nccl/no-weight-calibration: {calibrate: features}
   nccl/no-feature-calibration: {calibrate: weights}
@@ -201,12 +203,22 @@ tuning:
       nccl/combined-frozen: [lr]
     configurations: 6
     most_configurations: 12
-  split:
-    benchmarks: [split-cifar, split-miniimagenet, split-core50]
-    settings: {tasks: 3}
-    axes:
-      {gem: [lr, margin], agem: [lr], mer: [lr, gamma], mir: [lr], ctn: [lr, outer_lr, distill],
-       nccl: [lr, outer_lr, beta], ccll: [lr], ccll/trained: [lr], independent: [lr], offline: [lr],
-       er: [lr], er-distill: [lr, distill], derpp: [lr, logit_weight]}
-    configurations: 3
+
+  # Two questions about the ResNet protocol. A value is adopted, for every method alike, if it
+  # raises the mean of these methods' scores; for `init`, each at its better rate.
+  cifar_statistics:
+    benchmarks: [split-cifar]
+    apply: false
+    settings: {tasks: 6, lr: 0.01, init: default}
+    values: {statistics: [running, recomputed]}
+    axes: {independent: [statistics], ccll/trained: [statistics], er: [statistics], agem: [statistics], nccl: [statistics]}
+    configurations: 2
+    most_configurations: 2
+  cifar_init:
+    benchmarks: [split-cifar]
+    apply: false
+    settings: {tasks: 6, lr: 0.01, statistics: recomputed}
+    values: {init: [default, paddle], lr: [0.01, 0.03]}
+    axes: {independent: [init, lr], ccll/trained: [init, lr], er: [init, lr], agem: [init, lr]}
+    configurations: 4
     most_configurations: 4

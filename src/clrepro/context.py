@@ -14,7 +14,7 @@ from clrepro.data.samples import Batch, Samples
 from clrepro.memory import Memory
 from clrepro.models.learner import Learner
 from clrepro.models.mlp_learner import MLPLearner
-from clrepro.models.networks import MLP, backbone
+from clrepro.models.networks import MLP, backbone, paddle_init
 from clrepro.models.resnet import ResNet18
 from clrepro.settings.common import MODELS, CommonSettings
 
@@ -48,6 +48,8 @@ class Context:
         """The seed's `index`-th fresh backbone, equal for every method before `adapt`."""
         with self.seeded("weights", index):
             network = backbone(self.settings, self.shape, self.outputs)
+            if self.settings.init == "paddle":
+                network.apply(paddle_init)
             if self.pretrained and isinstance(network, ResNet18):
                 network.load_all_but_head(self.pretrained)
             return (adapt(network) if adapt else network).to(self.device)

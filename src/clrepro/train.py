@@ -2,12 +2,17 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from clrepro.data.samples import Source, Union
+from clrepro.data.samples import Batch, Source, Union, concatenate
 from clrepro.data.stream import Stream
 from clrepro.methods.base import Method
+
+# The newest samples from which BatchNorm's statistics may be recomputed.
+HELD_WITHOUT_MEMORY = 50  # one task's memory in NCCL's protocol
+HELD_WHEN_JOINT = 1000  # twenty tasks' memories
 
 
 @dataclass
@@ -56,12 +61,17 @@ def _learn(method: Method, stream: Stream, lesson: int, data: Source) -> int | N
     with method.starting(lesson):
         method.begin_task(data)
         step = 0
+        allowed = HELD_WHEN_JOINT if method.joint else HELD_WITHOUT_MEMORY
+        recent: deque[Batch] = deque(maxlen=allowed // s.batch_size + 2)
         for epoch in range(1 if method.joint else s.epochs):
             for batch in data.batches(s.batch_size, stream.order(lesson, epoch)):
                 method.observe(batch)
+                recent.append(batch)
                 step += 1
                 if _diverged(method):
                     return step
+        if s.statistics == "recomputed":  # first, so that stored logits see the new statistics
+            method.model.recompute_statistics(method.held(concatenate(recent)[-allowed:]))
         method.end_task(data)
     return step if _diverged(method) else None
 

@@ -42,6 +42,8 @@ class Benchmark:
                 raise UserError(f"{name} is a setting of the {family} benchmarks, which need it.")
         if s.classes_per_task != 5 and not self.split:
             raise UserError("classes_per_task is a setting of the split benchmarks.")
+        if s.class_order is not None and not self.split:
+            raise UserError("class_order is a setting of the split benchmarks.")
         side, sizes = data.shape[-1], data.block_sizes
         if s.block and s.block not in sizes:
             nearest = min(sizes, key=lambda size: abs(size - (s.block or 0)))

@@ -103,8 +103,10 @@ class Stream:
 
     def _class_order(self, classes: int) -> Indices:
         """One split for all seeds, as in the NCCL paper. Tuning gets the spare classes, if any."""
-        order = np.arange(classes)
-        if self.benchmark.shuffle_classes:
+        order, chosen = np.arange(classes), self.settings.class_order
+        if isinstance(chosen, int):
+            order = draws.generator("classes", chosen).permutation(classes)
+        elif chosen is None and self.benchmark.shuffle_classes:
             order = draws.generator("classes").permutation(classes)
         spare = self.benchmark.spare_classes
         return order[-spare:] if spare and self.settings.stream == "tuning" else order

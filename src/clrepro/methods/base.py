@@ -56,6 +56,10 @@ class Method:
         """One of the `steps` updates that an incoming batch is allowed."""
         self.model.descend(self.model.gradient(batch), self.settings.lr)
 
+    def held(self, recent: Batch) -> Batch:
+        """The samples for `statistics=recomputed`: the task's last few, unless more are kept."""
+        return recent
+
     def end_task(self, data: Source) -> None:
         """Called after the task's last batch, before evaluation."""
 
@@ -66,6 +70,11 @@ class Method:
     @classmethod
     def prerequisite(cls, benchmark: str, settings: Any) -> tuple[str, str, dict[str, Any]] | None:
         """A run whose final state this method needs: its benchmark, method and settings."""
+        return None
+
+    @classmethod
+    def reduces_to(cls, settings: Any) -> str | None:
+        """The other method that these settings turn this one into. No search may choose them."""
         return None
 
     @classmethod

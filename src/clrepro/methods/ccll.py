@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from clrepro.errors import UserError
 from clrepro.methods.base import Method
+from clrepro.settings.common import Rate, Weight
 
 if TYPE_CHECKING:
     from clrepro.data.samples import Batch, Source
@@ -19,6 +20,10 @@ class CCLL(Method):
 
     class Settings(Method.Settings):
         base: Literal["frozen", "trained"] = "frozen"  # after the first task
+        module_lr: Rate | None = None  # the rate once the base is frozen; None keeps `lr`
+        initial_gate: Weight = (
+            1.0  # the scale of the gate's BatchNorm; 0 passes every channel alike
+        )
 
         @model_validator(mode="after")
         def _has_convolutions(self) -> Self:
@@ -34,7 +39,9 @@ class CCLL(Method):
     def build_model(self) -> Learner:
         from clrepro.models.ccll_modules import with_calibration
 
-        return self.context.learner(self.context.network(adapt=with_calibration))
+        gate = self.settings.initial_gate
+        network = self.context.network(adapt=lambda base: with_calibration(base, gate))
+        return self.context.learner(network)
 
     def setup(self) -> None:
         from clrepro.models.ccll_modules import is_task_specific
@@ -51,8 +58,11 @@ class CCLL(Method):
             self.earlier.append(self.model.snapshot() | {"theta": self.model.theta[self._own]})
 
     def update(self, batch: Batch) -> None:
-        g = self.model.gradient(batch)
-        self.model.descend(g * self._own if self.task else g, self.settings.lr)
+        s, g = self.settings, self.model.gradient(batch)
+        if self.task and s.base == "frozen":
+            self.model.descend(g * self._own, s.module_lr or s.lr)
+        else:
+            self.model.descend(g, s.lr)
 
     def weights_for(self, task: int) -> Snapshot | None:
         if task >= self.task:

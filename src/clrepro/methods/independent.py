@@ -1,8 +1,8 @@
-"""Independent: a fresh model for each task."""
+"""Independent: a model of its own for each task."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from clrepro.methods.base import Method
 
@@ -14,12 +14,18 @@ if TYPE_CHECKING:
 class Independent(Method):
     title = "Independent"
 
+    class Settings(Method.Settings):
+        start: Literal["fresh", "previous"] = "fresh"  # GEM's code copies the previous task's model
+
+    settings: Settings
+
     def setup(self) -> None:
         self.earlier: list[Snapshot] = []
 
     def begin_task(self, data: Source) -> None:
         if self.task:
             self.earlier.append(self.model.snapshot())
+        if self.task and self.settings.start == "fresh":
             self.model.restore(self.context.learner(self.context.network(self.task)).state())
 
     def weights_for(self, task: int) -> Snapshot | None:

@@ -5,7 +5,7 @@ BatchNorm statistics are not interpolated: they keep the values that the steps g
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -27,3 +27,8 @@ class MER(ER):
         start = self.model.theta.clone()
         super().observe(batch)
         self.model.theta.lerp_(start, 1 - self.settings.gamma)
+
+    @classmethod
+    def reduces_to(cls, settings: Any) -> str | None:
+        # After a single step, the Reptile update only scales the rate by γ.
+        return "er" if settings.gamma == 1 or settings.steps == 1 else None

@@ -41,6 +41,10 @@ class MIR(Replay):
         return -self.model.predict(batch).log_softmax(1).gather(1, batch.y[:, None])[:, 0]
 
     @classmethod
+    def reduces_to(cls, settings: Any) -> str | None:
+        return "er" if settings.candidates <= settings.replay else None
+
+    @classmethod
     def passes(cls, settings: Any) -> list[float]:
         scoring = [settings.batch_size, settings.candidates * 2 / 3]  # two forward passes
         return super().passes(settings) + scoring * settings.steps

@@ -58,6 +58,9 @@ class Episodic(Method):
             return incoming
         return self.memory.sample(self.settings.batch_size, self.rng, current=True)
 
+    def held(self, recent: Batch) -> Batch:
+        return self.memory.everything if len(self.memory.everything) > 1 else recent
+
     def store_logits(self, batch: Batch) -> None:
         """Write the evaluation-mode logits of a view of the memory into it."""
         if len(batch) and batch.stored is not None:

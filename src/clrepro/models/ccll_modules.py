@@ -7,13 +7,14 @@ from torch import Tensor, nn
 class Calibration(nn.Module):
     """v = BN(h + D(h)), with D depthwise; then v⊙sigmoid(BN(w⊙mean(v)))."""
 
-    def __init__(self, norm: nn.BatchNorm2d) -> None:
+    def __init__(self, norm: nn.BatchNorm2d, initial_gate: float = 1.0) -> None:
         super().__init__()
         channels = norm.num_features
         self.spatial = nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False)
         self.norm = norm
         self.channel_weight = nn.Parameter(torch.ones(channels))
         self.channel_norm = nn.BatchNorm1d(channels)
+        nn.init.constant_(self.channel_norm.weight, initial_gate)
 
     def forward(self, h: Tensor) -> Tensor:
         v = self.norm(h + self.spatial(h))
@@ -21,12 +22,12 @@ class Calibration(nn.Module):
         return v * gate[:, :, None, None]
 
 
-def with_calibration(network: nn.Module) -> nn.Module:
+def with_calibration(network: nn.Module, initial_gate: float) -> nn.Module:
     """Every convolution is followed by a BatchNorm, whose place the modules take."""
     for parent in list(network.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.BatchNorm2d):
-                setattr(parent, name, Calibration(child))
+                setattr(parent, name, Calibration(child, initial_gate))
     return network
 
 

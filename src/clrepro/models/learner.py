@@ -1,5 +1,6 @@
 """What a method sees of a network: `theta`, `gradient(batch)` and `fisher(data)`."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ Snapshot = dict[str, Tensor]
 Loss = Callable[[Tensor], Tensor]  # of the logits
 
 EVALUATION_BATCH = 100
+STATISTICS_BATCH = 250
+NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 FISHER_FLOATS = 2**24  # per-sample gradients held at once
 
 
@@ -70,6 +73,23 @@ class Learner:
         with self.evaluating(), torch.no_grad():
             hits = [self.logits(b).argmax(1) == b.y for b in data.batches(EVALUATION_BATCH)]
         return int(torch.cat(hits).sum()) / len(data)
+
+    def recompute_statistics(self, held: Batch) -> None:
+        """Replace BatchNorm's running statistics by those of these samples."""
+        norms = [m for m in self.network.modules() if isinstance(m, NORMS)]
+        if not norms or len(held) < 2:
+            return
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None  # a plain mean over the passes
+        passes = math.ceil(len(held) / STATISTICS_BATCH)
+        with torch.no_grad():
+            for first in range(passes):  # strided, so that each pass sees every task
+                self.logits(held[first::passes])
+        self.count(len(held), backward=False)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
 
     def descend(self, gradient: Tensor, lr: float) -> None:
         self.theta.sub_(gradient, alpha=lr)

@@ -53,6 +53,16 @@ def backbone(s: CommonSettings, shape: tuple[int, int, int], outputs: int) -> nn
     return module.network(shape, outputs)
 
 
+def paddle_init(layer: nn.Module) -> None:
+    """PaddlePaddle's defaults. A convolution starts √6 times as large as PyTorch's."""
+    if isinstance(layer, nn.Conv2d | nn.Linear):
+        (nn.init.kaiming_normal_ if layer.weight.ndim == 4 else nn.init.xavier_uniform_)(
+            layer.weight
+        )
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
+
+
 def _glorot(layer: nn.Module) -> None:
     if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
         nn.init.xavier_uniform_(layer.weight)

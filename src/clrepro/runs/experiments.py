@@ -109,5 +109,5 @@ def _spelt(settings: Overrides, methods: list[str]) -> dict[str, Any]:
 
 def _for_benchmark(settings: Overrides, benchmark: str) -> Overrides:
     family = BENCHMARKS[benchmark].family
-    only = {"block": "bperm", "max_angle": "rota"}
+    only = {"block": "bperm", "max_angle": "rota", "class_order": "split"}
     return {key: value for key, value in settings.items() if only.get(key, family) == family}

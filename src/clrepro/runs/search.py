@@ -1,8 +1,8 @@
 """Search each method's settings on tuning streams, all with the same number of configurations.
 
-Every setting moves on a ladder of half decades (…, 0.1, 0.3, 1, 3, …) through its starting value.
-The next configuration is an untried neighbour of the best so far, so the grid grows past any edge
-that wins.
+Every setting moves on a ladder of half decades (…, 0.1, 0.3, 1, 3, …) through its starting value,
+or along the values that the search lists for it. The next configuration is an untried neighbour of
+the best so far, so the grid grows past any edge that wins.
 """
 
 import math
@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from clrepro.errors import UserError, choose
+from clrepro.methods import method_class
 from clrepro.metrics import average_accuracy
 from clrepro.runs.experiments import parse_label
 from clrepro.runs.record import Record
@@ -29,12 +30,13 @@ class Climb:
     label: str
     start: RunSpec
     axes: list[str]
+    values: dict[str, list[Any]]
     scores: dict[Rungs, float | None] = field(default_factory=dict)  # None: diverged
     commits: set[str] = field(default_factory=set)
 
-    def settings(self, rungs: Rungs) -> dict[str, float]:
+    def settings(self, rungs: Rungs) -> Overrides:
         steps = zip(self.axes, rungs, strict=True)
-        return {axis: ladder(self.start.settings[axis], rung) for axis, rung in steps}
+        return {axis: self._value(axis, rung) for axis, rung in steps}
 
     def spec(self, rungs: Rungs) -> RunSpec:
         s = self.start
@@ -45,6 +47,7 @@ class Climb:
         return sorted(self.scores, key=lambda r: (-(self.scores[r] or -1), sum(r)))
 
     def next(self) -> Rungs:
+        """The start, if there is nothing else to try."""
         around = (neighbour for rungs in self.ranked() for neighbour in self.untried(rungs))
         return next(around, (0,) * len(self.axes))
 
@@ -66,10 +69,23 @@ class Climb:
 
     def _valid(self, rungs: Rungs) -> bool:
         try:
-            self.spec(rungs)
+            return _reduces_to(self.spec(rungs)) in (None, _reduces_to(self.start))
         except UserError:
             return False
-        return True
+
+    def _value(self, axis: str, rung: int) -> Any:
+        start = self.start.settings[axis]
+        if not (listed := self.values.get(axis)):
+            return ladder(start, rung)
+        if start not in listed:
+            raise UserError(f"{self.label} starts from {axis} {start}. Add that to its values.")
+        if not 0 <= listed.index(start) + rung < len(listed):
+            raise UserError(f"{axis} has no more values.")
+        return listed[listed.index(start) + rung]
+
+
+def _reduces_to(spec: RunSpec) -> str | None:
+    return method_class(spec.method).reduces_to(spec.typed_settings())
 
 
 def ladder(start: float, rung: int) -> float:
@@ -88,7 +104,10 @@ def climbs(search: Search, profile: str, variants: dict[str, Overrides]) -> list
             label, method, variant = parse_label(given, variants)
             start = resolve(benchmark, method, profile, applicable(method, common) | variant)
             numbers = [k for k, v in start.settings.items() if isinstance(v, float) and v > 0]
-            found.append(Climb(label, start, [choose(f"{label} axis", a, numbers) for a in axes]))
+            known = [*numbers, *applicable(method, search.values)]
+            axes = [choose(f"{label} axis", axis, known) for axis in axes]
+            found.append(Climb(label, start, axes, search.values))
+            found[-1].spec((0,) * len(axes))  # a start that is not among its values fails here
     return found
 
 
@@ -128,7 +147,7 @@ def _describe(name: str, search: Search, climb: Climb) -> dict[str, Any]:
         "seeds": search.seeds,
         "settings": climb.start.settings,
         "commits": sorted(climb.commits),
-        "choice": climb.settings(climb.ranked()[0]),
+        "choice": climb.settings(climb.ranked()[0]) if search.apply else {},
         "on_edge": climb.on_edge(),
         "trials": [climb.settings(r) | {"score": score} for r, score in climb.scores.items()],
     }

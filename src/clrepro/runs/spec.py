@@ -104,9 +104,13 @@ def _protocol(benchmark: str, method: str, profile: str) -> dict[str, Any]:
             return _protocol("pmnist", method, profile) | applicable(method, {"lr": 0.01})
         classes = own.facts(dataset).classes
         per_task = 5 if classes >= 20 else 2
-        like_cifar = _protocol("split-cifar", method, profile)
+        like_cifar = _layered("split-NAME", method, profile)
         tasks = min(like_cifar["tasks"], classes // per_task)
         return like_cifar | {"classes_per_task": per_task, "tasks": tasks}
+    return _layered(benchmark, method, profile)
+
+
+def _layered(benchmark: str, method: str, profile: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for layer in _layers():
         if benchmark in layer["benchmarks"] and layer.get("profile", profile) == profile:

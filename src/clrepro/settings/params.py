@@ -65,6 +65,8 @@ class Search(Strict):
 
     benchmarks: list[str]
     axes: dict[str, list[str]]  # for each method, the settings to search
+    values: dict[str, list[Any]] = Field(default_factory=dict)  # of axes that are no half decades
+    apply: bool = True  # false only reports: the scores inform a choice made for all methods
     configurations: int = Field(ge=1, le=200)
     most_configurations: int = Field(ge=1, le=200)  # while some winner lies on an edge
     seeds: Seeds = 1

@@ -23,7 +23,7 @@
     agem: {lr: 0.1}
     mir: {lr: 0.05}
     derpp: {lr: 0.1}
-- benchmarks: &split [split-cifar, split-miniimagenet, split-core50]
+- benchmarks: &split [split-cifar, split-miniimagenet, split-core50, split-NAME]  # NAME: a user's
   settings:
     {tasks: 20, model: resnet, width: 20, lr: 0.03, batch_size: 10, steps: 2,
      outer_lr: 0.05, beta: 20, inner_steps: 1, embedding: 64}
@@ -43,10 +43,26 @@
   methods:
     er-distill: {distill: 2}
     ctn: {distill: 2}
-- benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+- benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50, split-NAME]
   methods:
     multitask: {steps: 1}
     offline: {steps: 1, epochs: 10}
+
+# The revision of the ResNet protocol; docs/nccl.md gives each source. `steps` starts a search.
+- benchmarks: [split-cifar, split-miniimagenet, split-core50]
+  methods:
+    gem: {steps: 1}
+    agem: {steps: 1}
+    mir: {steps: 1}
+    er: {steps: 1}
+    derpp: {steps: 1}
+    ctn: {steps: 4, inner_steps: 2}
+    er-distill: {steps: 4}
+    ccll: {steps: 1, initial_gate: 0, module_lr: 0.03}
+    independent: {steps: 1, start: previous}
+    offline: {epochs: 2}
+- benchmarks: [split-cifar]
+  settings: {class_order: natural}
 
 # The demo: less data, fewer tasks and smaller networks. Small batches keep enough steps to learn.
 - profile: demo

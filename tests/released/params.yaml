@@ -1,0 +1,212 @@
+# Every experiment's settings. docs/reference.md explains each key.
+format: 1
+
+profile: demo  # demo: minutes, no download. paper: the real data at the papers' scale.
+seeds: null    # a cap on each experiment's number of seeds, such as 3
+skip: []       # datasets to leave out, such as [miniimagenet, core50]
+retune: []     # searches under `tuning` to run again, in place of the choices in results/
+reuse: false   # true takes the runs that results/ has from there, and trains only the others
+settings: {}   # changes to every run that has the setting, such as {lr: 0.01}
+
+execution:
+  executor: local  # or slurm
+  jobs: null       # local worker processes; null uses every core
+  device: auto     # or any torch device, such as cpu or cuda:1
+  slurm: {partition: null, account: null, minutes: 240, gpus: 0, memory_gb: 8, parallel: 256}
+
+# Each experiment has a notebook of the same name. A list of values under `settings` is swept.
+experiments:
+  hm_table1_datasets:
+    benchmarks: [mnist-perm, cifar-perm]
+
+  hm_fig3_bperm:
+    benchmarks:
+      mnist-bperm: {block: [1, 2, 4, 7, 14]}
+      cifar-bperm: {block: [1, 2, 4, 8, 16]}
+    methods: [single]
+    seeds: 10
+    settings: {tasks: 2, plain_first: true, model: [mlp, cnn]}
+    demo: {seeds: 2, settings: {samples: 1200, test_samples: 300}}
+
+  hm_fig4_mnist:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    methods: &hm_methods [single, ewc, oewc, imm, imm/mode, hm, hm/literal, multitask, independent]
+    seeds: 10
+
+  hm_fig5_forty_tasks:
+    benchmarks: [mnist-perm]
+    methods: &hm_sequential [single, ewc, oewc, imm, imm/mode, hm, hm/literal]
+    seeds: 10
+    settings: {tasks: 40, meta_tasks: 50}
+    demo: {settings: {tasks: 10, meta_tasks: 3, samples: 2400}}
+
+  hm_fig6_cifar:
+    benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+    methods: *hm_methods
+    seeds: 4
+
+  hm_fig7_ior:
+    benchmarks: [mnist-perm, cifar-perm]
+    methods: *hm_sequential
+    seeds: {mnist-perm: 10, cifar-perm: 4}
+
+  hm_constant_alpha:
+    benchmarks: [mnist-perm]
+    methods: [hm, hm/mean-alpha, oewc, oewc/alpha-1, oewc/sweep]
+    seeds: 10
+
+  hm_transfer:
+    benchmarks: [mnist-bperm, cifar-bperm]
+    methods: [single, oewc, hm/from-mnist, hm/from-cifar]
+    seeds: 5
+
+  hm_readings:
+    benchmarks: [mnist-perm]
+    methods: [hm, hm/two-layers, oewc/two-layers, hm/batch-fisher, hm/scalar-target, hm/adam, hm/literal, oewc]
+    seeds: 5
+
+  nccl_table1_parameters:
+    benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+
+  nccl_table2_benchmarks:
+    benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+    methods: [gem, agem, mer, mir, ctn, nccl, independent, offline, er, er-distill, derpp, nccl/frozen]
+    seeds: 10
+    demo: {seeds: {pmnist: 2, split-cifar: 2, split-miniimagenet: 1, split-core50: 1}}
+
+  nccl_fig2_memory:
+    benchmarks: [split-cifar, split-miniimagenet, pmnist]
+    methods: [nccl, ctn, mir, gem, offline]
+    seeds: 10
+    settings: {memory: [50, 100, 150, 200, 250]}
+    demo: {seeds: {pmnist: 2, split-cifar: 1, split-miniimagenet: 1}, settings: {memory: [20, 50]}}
+
+  nccl_table3_ccll:
+    benchmarks: [split-cifar, split-miniimagenet]
+    methods: [ccll, ccll/trained, nccl]
+    seeds: 10
+    demo: {seeds: {split-cifar: 2, split-miniimagenet: 1}}
+
+  nccl_ablation:
+    benchmarks: [pmnist]
+    methods:
+      [nccl, nccl/no-weight-calibration, nccl/no-feature-calibration, nccl/no-term-a, nccl/no-term-b,
+       nccl/frozen, nccl/inner-distillation, er, er/memory-batch, er-distill, er-distill/memory-batch]
+    seeds: 5
+
+  nccl_readings:
+    benchmarks: [pmnist]
+    methods:
+      [nccl, nccl/frozen, nccl/task-fisher, nccl/no-term-a, nccl/identity, nccl/identity-frozen,
+       nccl/incoming, nccl/incoming-frozen, nccl/combined, nccl/combined-frozen]
+    seeds: 5
+
+# A variant is a method with some settings changed.
+variants:
+  imm/mode: {merge: mode}
+  hm/literal: {meta_base: literal}
+  hm/mean-alpha: {control: mean}
+  hm/from-mnist: {meta_benchmark: mnist-bperm}
+  hm/from-cifar: {meta_benchmark: cifar-bperm}
+  hm/two-layers: {depth: 2, meta_depth: 2}
+  hm/batch-fisher: {fisher: batch}
+  hm/scalar-target: {meta_loss: scalar}
+  hm/adam: {meta_optimiser: adam}
+  oewc/two-layers: {depth: 2}
+  oewc/alpha-1: {alpha: 1}
+  oewc/sweep: {alpha: [0.1, 0.3, 1, 3, 10, 30, 100]}
+  ccll/trained: {base: trained}
+  nccl/frozen: {outer_lr: 0}
+  nccl/no-weight-calibration: {calibrate: features}
+  nccl/no-feature-calibration: {calibrate: weights}
+  nccl/no-term-a: {importance: none}
+  nccl/no-term-b: {beta: 0}
+  nccl/inner-distillation: {distill: 10}
+  nccl/task-fisher: {importance: task}
+  nccl/identity: {initial_lambda: 0}
+  nccl/identity-frozen: {initial_lambda: 0, outer_lr: 0}
+  nccl/incoming: {current: incoming}
+  nccl/incoming-frozen: {current: incoming, outer_lr: 0}
+  nccl/combined: {importance: task, initial_lambda: 0, current: incoming, distill: 10}
+  nccl/combined-frozen: {importance: task, initial_lambda: 0, current: incoming, distill: 10, outer_lr: 0}
+  er/memory-batch: {current: memory}
+  er-distill/memory-batch: {current: memory}
+
+# Searches on tuning streams. Methods of one search get the same number of configurations.
+tuning:
+  hm_mnist:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_forty_tasks:
+    benchmarks: [mnist-perm]
+    tasks: 40
+    settings: {meta_tasks: 50}
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_cifar:
+    benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_literal:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
+    axes: {hm/literal: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_literal_forty_tasks:
+    benchmarks: [mnist-perm]
+    tasks: 40
+    settings: {meta_tasks: 50}
+    axes: {hm/literal: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  hm_other_readings:
+    benchmarks: [mnist-perm]
+    axes:
+      {hm/two-layers: [meta_lr], oewc/two-layers: [alpha], hm/batch-fisher: [meta_lr],
+       hm/scalar-target: [meta_lr], hm/adam: [meta_lr]}
+    configurations: 4
+    most_configurations: 8
+  pmnist:
+    benchmarks: [pmnist]
+    axes:
+      gem: [lr, margin]
+      agem: [lr]
+      mer: [lr, gamma]
+      mir: [lr]
+      ctn: [lr, outer_lr, distill]
+      nccl: [lr, outer_lr, beta]
+      independent: [lr]
+      offline: [lr]
+      er: [lr]
+      er-distill: [lr, distill]
+      derpp: [lr, logit_weight]
+    configurations: 6
+    most_configurations: 12
+  pmnist_readings:
+    benchmarks: [pmnist]
+    settings: {outer_lr: 0.001}  # start from the choice of the search above
+    axes:
+      nccl/task-fisher: [lr, outer_lr, beta]
+      nccl/identity: [lr, outer_lr, beta]
+      nccl/incoming: [lr, outer_lr, beta]
+      nccl/combined: [lr, outer_lr, beta]
+      nccl/no-feature-calibration: [lr, outer_lr, beta]  # loses λ's doubling, so needs its own rate
+      nccl/frozen: [lr]
+      nccl/identity-frozen: [lr]
+      nccl/incoming-frozen: [lr]
+      nccl/combined-frozen: [lr]
+    configurations: 6
+    most_configurations: 12
+  split:
+    benchmarks: [split-cifar, split-miniimagenet, split-core50]
+    settings: {tasks: 3}
+    axes:
+      {gem: [lr, margin], agem: [lr], mer: [lr, gamma], mir: [lr], ctn: [lr, outer_lr, distill],
+       nccl: [lr, outer_lr, beta], ccll: [lr], ccll/trained: [lr], independent: [lr], offline: [lr],
+       er: [lr], er-distill: [lr, distill], derpp: [lr, logit_weight]}
+    configurations: 3
+    most_configurations: 4

@@ -4,7 +4,7 @@ PYTHON ?= python3
 READY := .venv/.ready
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: repro test figures lab
+.PHONY: repro test figures lessons page seal lab
 
 repro: $(READY)
 	.venv/bin/clrepro repro $(if $(PROFILE),--profile "$(PROFILE)")
@@ -13,10 +13,20 @@ test: $(READY)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/python -m mypy
+	.venv/bin/lint-imports --no-cache
 	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
 
 figures: $(READY)
 	.venv/bin/clrepro figures
+
+lessons: $(READY)
+	.venv/bin/clrepro figures --lessons
+
+page: $(READY)
+	.venv/bin/clrepro export --profile "$(or $(PROFILE),published)"
+
+seal: $(READY)
+	.venv/bin/python -c "from clrepro.runs.identity import write_seal; write_seal()"
 
 lab: $(READY)
 	.venv/bin/python -m jupyterlab notebooks/00_start_here.ipynb --ServerApp.root_dir=. $(FLAGS)

@@ -3,7 +3,7 @@
 stages:
   plan:
     cmd: clrepro stage plan build/${profile}
-    deps: [params.yaml, plugins, results, src/clrepro]
+    deps: [params.yaml, papers, plugins, results, src/clrepro]
     outs:
       - build/${profile}/plan
 
@@ -13,8 +13,6 @@ stages:
       cmd: clrepro stage data build/${profile} ${item}
       deps:
         - build/${profile}/plan/data/${item}.json
-        - src/clrepro/data/prepare.py
-        - src/clrepro/data/sources
       outs:
         - build/${profile}/data/${item}
 
@@ -108,7 +106,9 @@ stages:
         - notebooks/${item}.ipynb
         - build/${profile}/experiments/${item}.json
         - build/${profile}/runs/${item}
+        - papers
         - src/clrepro/metrics.py
+        - src/clrepro/notebook.py
         - src/clrepro/report
       outs:
         - build/${profile}/figures/${item}

@@ -13,6 +13,7 @@ dependencies:
   - numpy
   - scipy>=1.15
   - pandas
+  - seaborn-base
   - pillow
   - matplotlib-base
   - dvc>=3.60
@@ -26,12 +27,15 @@ dependencies:
   - ruamel.yaml
   - typer
   - tqdm
-  - pooch
+  - requests
+  - tenacity
   - psutil
   - joblib>=1.4
   - submitit
   - filelock
   - tabulate
+  - latex2mathml
+  - pylatexenc
   - pytest
   - pytest-xdist
   - hypothesis
@@ -40,3 +44,4 @@ dependencies:
   - pip
   - hatchling
   - editables
+  - pip: [import-linter]

@@ -1,4 +1,5 @@
-# Every experiment's settings. docs/reference.md explains each key.
+# Which experiments and searches to run. papers/protocols.yaml has the settings that they start
+# from, and docs/reference.md explains each key.
 format: 1
 
 profile: demo  # demo: minutes, no download. paper: the real data at the papers' scale.
@@ -92,14 +93,14 @@ experiments:
     methods:
       [nccl, nccl/no-weight-calibration, nccl/no-feature-calibration, nccl/no-term-a, nccl/no-term-b,
        nccl/frozen, nccl/inner-distillation, er, er/memory-batch, er-distill, er-distill/memory-batch]
-    seeds: 5
+    seeds: &shared_with_table2 {pmnist: 5, nccl: 10, nccl/frozen: 10}
 
   nccl_readings:
     benchmarks: [pmnist]
     methods:
       [nccl, nccl/frozen, nccl/task-fisher, nccl/no-term-a, nccl/identity, nccl/identity-frozen,
        nccl/incoming, nccl/incoming-frozen, nccl/combined, nccl/combined-frozen]
-    seeds: 5
+    seeds: *shared_with_table2
 
 # A variant is a method with some settings changed.
 variants:

@@ -26,11 +26,11 @@ from clrepro.runs import provenance
 from clrepro.runs.compute import CPU, build_method
 from clrepro.runs.estimate import overview
 from clrepro.runs.local import ONE_THREAD
-from clrepro.runs.plan import Plan
+from clrepro.runs.experiments import Plan
 from clrepro.runs.spec import resolve
 from clrepro.runs.store import Store
-from clrepro.runs.sweep import sweep
-from clrepro.settings.params import Execution
+from clrepro.runs.execute import sweep
+from clrepro.runs.params import Execution
 
 HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from clrepro.files import read_json
-from clrepro.publishing.documents import fill
+from clrepro.report.documents import fill
 from clrepro.report.stats import Sample, mean_interval
 from clrepro.report.tables import markdown
 

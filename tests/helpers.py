@@ -8,18 +8,23 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
 from ruamel.yaml import YAML
 
 from clrepro import load_checkpoint
-from clrepro.data.samples import Batch, Held
-from clrepro.methods import NAMES
+from clrepro.data.samples import Batch, Held, _filled
+from clrepro.methods import BUILT_IN
+from clrepro.methods.base import Method
 from clrepro.runs.compute import build_method
+from clrepro.runs.devices import safe_kernels
+from clrepro.runs.execute import sweep
+from clrepro.runs.params import Execution
 from clrepro.runs.spec import applicable, resolve
 from clrepro.runs.store import Store
 
 REPOSITORY = Path(__file__).parent.parent
-METHODS = [name for name in NAMES if name != "hm-meta"]
+METHODS = [name for name in BUILT_IN if name != "hm-meta"]
 TINY = {"tasks": 3, "samples": 40, "test_samples": 50, "batch_size": 10, "meta_tasks": 2}
 TINY |= {"memory": 10, "replay": 5, "candidates": 12, "reference": 8}
 
@@ -27,7 +32,7 @@ TINY |= {"memory": 10, "replay": 5, "candidates": 12, "reference": 8}
 def tiny(method, benchmark="pmnist", **changes):
     """A run of a fraction of a second. CCLL needs a ResNet, so it gets a split benchmark."""
     benchmark = "split-cifar" if method == "ccll" else benchmark
-    width = 2 if benchmark.startswith("split") else 12
+    width = 2 if benchmark == "split-cifar" else 12
     return resolve(benchmark, method, "demo", applicable(method, TINY | {"width": width}) | changes)
 
 
@@ -49,6 +54,25 @@ def outcome(spec):
     return entry.record() | {"seconds": None}, load_checkpoint(entry.checkpoint_file).model.state()
 
 
+def finish(spec, device="cpu"):
+    sweep([spec], Store(), Execution(device=device), in_process=True)
+    return outcome(spec)
+
+
+def stop_in_task_3(spec, device, monkeypatch):
+    sweep(spec.chain()[:-1], Store(), Execution(device=device), in_process=True)
+    starting = Method.starting
+
+    def interrupt(self, task):
+        if task == 2:
+            raise KeyboardInterrupt
+        return starting(self, task)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Method, "starting", interrupt)
+        finish(spec, device)
+
+
 def built(method, benchmark="pmnist", **changes):
     return build_method(tiny(method, benchmark, **changes))
 
@@ -56,7 +80,9 @@ def built(method, benchmark="pmnist", **changes):
 def random_batch(method, size, task=0, seed=0):
     generator = torch.Generator().manual_seed(1000 * task + seed)
     x = torch.rand(size, *method.context.shape, generator=generator)
-    return Batch(x, torch.randint(5, (size,), generator=generator), torch.full((size,), task))
+    classes = min(5, method.context.head_size or method.context.outputs)
+    parts = x, torch.randint(classes, (size,), generator=generator), torch.full((size,), task)
+    return Batch(*(part.to(method.context.device) for part in parts))
 
 
 def teach(method, tasks, size=30, finish=True):
@@ -71,6 +97,20 @@ def teach(method, tasks, size=30, finish=True):
                 method.observe(batch)
             method.end_task(data)
     return method
+
+
+def taught_in_doubles(spec, device):
+    """How far three random tasks move the weights."""
+    torch.set_default_dtype(torch.float64)
+    _filled.cache_clear()
+    try:
+        method = build_method(spec, torch.device(device))
+        start = method.model.theta.clone()
+        with safe_kernels(method.model.network.parameters()):
+            return (teach(method, range(3)).model.theta - start).cpu()
+    finally:
+        torch.set_default_dtype(torch.float32)
+        _filled.cache_clear()
 
 
 def same_state(first, second):

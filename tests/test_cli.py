@@ -5,6 +5,8 @@ from helpers import arguments, clrepro, copy_project, edit_params, tiny
 
 from clrepro import UserError, run
 from clrepro.cli import parse_seeds, parse_settings
+from clrepro.runs.progress import seconds_left
+from clrepro.runs.store import Store
 
 
 def test_json_goes_to_standard_output_and_progress_to_standard_error():
@@ -16,7 +18,7 @@ def test_json_goes_to_standard_output_and_progress_to_standard_error():
     assert (records[0]["format"], records[0]["profile"]) == (1, "demo")
     assert records[0]["settings"] == spec.settings
     assert records[0]["seconds"].keys() == {"train", "evaluate"}
-    assert "left, 3/3 runs" in done.stderr
+    assert "3/3 runs" in done.stderr
 
 
 def test_a_sweep_goes_on_after_a_run_diverges():
@@ -68,3 +70,26 @@ def test_plan_counts_done_and_remaining_runs(tmp_path):
     row = next(line for line in done.stdout.splitlines() if line.startswith("| x"))
     assert [cell.strip() for cell in row.split("|")[2:4]] == ["2", "4"]  # with the meta-models
     assert "measured on" in done.stdout
+
+
+def test_a_time_is_promised_only_once_every_kind_of_run_has_shown_its_pace():
+    quick, slow = tiny("single"), tiny("gem")
+    progress = {
+        quick: (1, 2.0),
+        quick.with_seed(1): (0, 0),
+        slow: (0, 0),
+        slow.with_seed(1): (0, 0),
+    }
+    assert seconds_left(progress, 2) is None
+    progress[slow] = 0.25, 10.0
+    assert seconds_left(progress, 1) == 2 + 30 + 40
+    assert seconds_left(progress, 2) == 40
+
+
+def test_a_store_that_cannot_be_written_is_named(store_root):
+    spec = tiny("er")
+    Store().entry(spec).checkpoint_file.mkdir(parents=True)
+    done = clrepro(*arguments(spec))
+    assert "cannot write" in done.stderr
+    assert "checkpoint.pt" in done.stderr
+    assert "Traceback" not in done.stderr

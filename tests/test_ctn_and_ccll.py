@@ -14,11 +14,26 @@ def test_ctn_inner_steps_leave_the_controller_and_outer_steps_the_base(benchmark
     assert torch.equal(ctn.model.phi, phi)
     assert not torch.equal(ctn.model.theta, theta)
     theta = ctn.model.theta.clone()
-    step = (ctn.model.controller_gradient(ctn.semantic.everything) / 2).clamp(-1, 1)
     ctn.outer_step(rounds=2)
     assert torch.equal(ctn.model.theta, theta)
-    assert step.any()
-    torch.testing.assert_close(ctn.model.phi, phi - ctn.settings.outer_lr * step)
+    assert not torch.equal(ctn.model.phi, phi)
+
+
+def test_ctns_outer_step_descends_the_held_out_loss_and_clips():
+    ctn = teach(built("ctn", outer_lr=0.01), range(2))
+    held, phi = ctn.semantic.everything, ctn.model.phi.clone()
+
+    def loss():
+        return torch.nn.functional.cross_entropy(ctn.model.predict(held).double(), held.y).item()
+
+    before = loss()
+    ctn.outer_step(rounds=2)
+    # A step of −(η/2)·g lowers the loss by (η/2)·|g|², which is |step|² · 2/η.
+    assert before - loss() == pytest.approx((ctn.model.phi - phi).square().sum() * 200, rel=0.05)
+    ctn.model.network.base.layers[-1].weight.data *= 1e4
+    phi = ctn.model.phi.clone()
+    ctn.outer_step(rounds=2)
+    assert (ctn.model.phi - phi).abs().max() == pytest.approx(0.01, rel=1e-3)
 
 
 def test_the_controller_by_hand():

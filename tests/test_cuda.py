@@ -2,13 +2,9 @@
 
 import pytest
 import torch
-from helpers import EVERY_KIND, outcome, same_state, tiny
+from helpers import EVERY_KIND, finish, same_state, stop_in_task_3, taught_in_doubles, tiny
 
-from clrepro.methods.base import Method
-from clrepro.runs.compute import build_method
 from clrepro.runs.store import Store
-from clrepro.runs.sweep import sweep
-from clrepro.settings.params import Execution
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -23,36 +19,13 @@ SPECS = [
 ]
 
 
-def finish(spec, device):
-    sweep([spec], Store(), Execution(device=device), in_process=True)
-    return outcome(spec)
-
-
-def stop_in_task_3(spec, device, monkeypatch):
-    sweep(spec.chain()[:-1], Store(), Execution(device=device), in_process=True)
-    starting = Method.starting
-
-    def interrupt(self, task):
-        if task == 2:
-            raise KeyboardInterrupt
-        return starting(self, task)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Method, "starting", interrupt)
-        finish(spec, device)
-
-
 @pytest.mark.parametrize("spec", SPECS, ids=str)
-def test_cuda_takes_the_steps_that_the_cpu_takes(spec, new_store):
-    share = 0.05
-    if spec.settings["model"] == "resnet":  # BatchNorm on so few values magnifies rounding
-        spec, share = tiny(spec.method, spec.benchmark, lr=1e-4, width=8), 0.5
-    on_cpu = finish(spec, "cpu")[1]["theta"]
-    new_store()
-    record, state = finish(spec, "cuda")
-    assert record["provenance"]["device"] == "cuda"
-    travelled = (on_cpu - build_method(spec).model.theta).norm()
-    assert (state["theta"] - on_cpu).norm() < share * travelled
+def test_cuda_takes_the_steps_that_the_cpu_takes(spec):
+    """In double precision, since BatchNorm on so few values magnifies rounding."""
+    if spec.method == "hm-meta":
+        pytest.skip("needs a stream; the interruption test runs it")
+    on_cpu, on_gpu = (taught_in_doubles(spec, device) for device in ("cpu", "cuda"))
+    assert (on_gpu - on_cpu).norm() < 1e-4 * on_cpu.norm()
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=str)

@@ -8,8 +8,10 @@ import pytest
 from helpers import REPOSITORY, clrepro, copy_project, documented, documented_commands
 from typer.main import get_command
 
+import clrepro as package
 from clrepro.cli import app
-from clrepro.methods import NAMES, method_class
+from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.methods import BUILT_IN, method_class
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
@@ -22,7 +24,7 @@ def test_run_commands(command):
     assert "average accuracy" in done.stdout
 
 
-@pytest.mark.parametrize("code", documented("python"), ids=["extending", "reference"])
+@pytest.mark.parametrize("code", documented("python"), ids=lambda code: code.split()[-1][:20])
 def test_python_examples(code, monkeypatch, capsys):
     monkeypatch.chdir(REPOSITORY)
     exec(code, {})
@@ -43,9 +45,9 @@ def test_papermill_chooses_methods_width_and_format(tmp_path):
 
 def test_every_command_method_and_setting_is_documented():
     commands = [name for name, command in get_command(app).commands.items() if not command.hidden]
-    settings = {key for name in NAMES for key in method_class(name).Settings.model_fields}
-    names = {*commands, *NAMES, *settings}
-    assert [name for name in names if not re.search(rf"`(clrepro )?{name}\b", MANUAL)] == []
+    settings = {key for name in BUILT_IN for key in method_class(name).Settings.model_fields}
+    spans = set(re.findall(r"`(?:clrepro )?([\w-]+)(?:`|[ =:(])", MANUAL))  # whole words, as code
+    assert sorted({*commands, *BUILT_IN, *settings, *BENCHMARKS, *package.__all__} - spans) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

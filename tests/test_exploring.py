@@ -8,9 +8,11 @@ import sys
 
 import nbformat
 import pytest
-from helpers import REPOSITORY, TINY, copy_project, edit_params, wait_until
+from helpers import REPOSITORY, TINY, copy_project, edit_params, tiny, wait_until
 
-from clrepro.explorer import Explorer
+import clrepro
+from clrepro.explorer import BUSY, Explorer, draw
+from clrepro.files import read_json, write_json
 from clrepro.report.notebooks import execute
 from clrepro.runs import compute
 
@@ -32,8 +34,12 @@ def test_the_explorers_controls(project, monkeypatch):
 
     controls["benchmark"].value = "cifar-bperm"
     assert controls["block"].options == (1, 2, 4, 8, 16)
-    controls["method"].value = "ccll"
-    assert "Use a split benchmark" in explorer.status.value
+    offered = dict(controls["method"].options)
+    assert (offered["Single"], "CCLL" in offered, "hm-meta" in offered.values()) == (
+        "single",
+        False,
+        False,
+    )
     controls["method"].value = "multitask"
     assert len(explorer.record["accuracy"]) == 1
 
@@ -41,20 +47,81 @@ def test_the_explorers_controls(project, monkeypatch):
     controls["method"].value = "oewc"
     assert explorer.status.value.startswith("Average accuracy")
 
+    def interrupted(*_):
+        shown.extend(
+            [explorer.picture.layout.display, explorer.status.value, controls["method"].disabled]
+        )
+        raise KeyboardInterrupt
 
-@pytest.mark.parametrize(("name", "pictures"), [("00_start_here", 3), ("explorer", 1)])
+    shown = []
+    monkeypatch.setattr(compute, "train", interrupted)
+    controls["method"].value = "ewc"
+    assert shown == ["none", BUSY, True]
+    assert explorer.status.value.startswith("Stopped")
+    assert not controls["method"].disabled
+
+
+@pytest.mark.parametrize(("changes", "panels"), [({"lr": 1e30}, 0), ({"alpha": 1e30}, 1)])
+def test_a_diverged_run_draws_no_empty_axes(changes, panels):
+    figure = draw(finish_diverged(tiny("oewc", **changes)))
+    assert all(ax.images or ax.lines for ax in figure.axes)
+    assert sum(ax.axison for ax in figure.axes) == panels
+
+
+def finish_diverged(spec):
+    return clrepro.run(spec.benchmark, spec.method, **spec.settings)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "pictures"),
+    [("00_start_here", 3), ("explorer", 1), ("hm_method", 2), ("nccl_method", 2)],
+)
 def test_the_introductory_notebooks_run(project, name, pictures):
     execute(project / "notebooks" / f"{name}.ipynb", project / "out.ipynb")
     outputs = [o for cell in nbformat.read("out.ipynb", 4).cells for o in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == pictures
 
 
-def test_a_figure_notebook_trains_live_with_no_pipeline_run(project):
+def outputs(path):
+    return [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", [])]
+
+
+def test_a_live_run_needs_no_pipeline_and_overwrites_no_real_figure(project):
     edit_params(project, lambda params: params.update(settings=TINY))
-    execute(project / "notebooks" / "hm_transfer.ipynb", project / "out.ipynb", profile="live")
-    table = (project / "build" / "scratch" / "hm_transfer_table.md").read_text(encoding="utf-8")
+    notebook, scratch = project / "notebooks" / "hm_transfer.ipynb", project / "build" / "scratch"
+    execute(notebook, project / "out.ipynb")
+    real = (scratch / "hm_transfer.pdf").read_bytes()
+    execute(notebook, project / "out.ipynb", profile="live")
+    assert (scratch / "hm_transfer.pdf").read_bytes() == real
+    table = (scratch / "demo" / "hm_transfer_table.md").read_text(encoding="utf-8")
     assert table.count(" | 2 | ") == 8
     assert "DEMO" in table
+    streams = [o for o in outputs("out.ipynb") if o.output_type == "stream"]
+    assert {stream.name for stream in streams} == {"stdout"}  # the other is a pink box
+    assert "Saved build/scratch/demo/hm_transfer.pdf" in "".join(stream.text for stream in streams)
+
+
+def test_a_filter_changes_no_finding_and_a_title_stays_text(project):
+    name, title = "nccl_table2_benchmarks", "$x^$ <b>β→γ</b>"
+    index = read_json(file := project / "results" / "experiments" / f"{name}.json")
+    for cell in index["cells"]:
+        cell["title"] = title if cell["label"] == "er" else cell["title"]
+    write_json(file, index)
+    filters = {
+        "methods": "nccl,agem,er",
+        "benchmarks": "pMNIST",
+        "width": "single",
+        "formats": "svg",
+    }
+    execute(project / "notebooks" / f"{name}.ipynb", project / "out.ipynb", **filters)
+    verdicts = [
+        outputs(f)[-1].data["text/markdown"] for f in ("out.ipynb", f"notebooks/{name}.ipynb")
+    ]
+    assert verdicts[0].partition("controls")[0] == verdicts[1].partition("controls")[0]
+    table = (project / "build" / "scratch" / f"{name}.md").read_text(encoding="utf-8")
+    assert len(table.splitlines()) == 2 + 3
+    assert "**" not in table  # none of these three is the best
+    assert "<b>" not in table
 
 
 def listening(port):
@@ -76,7 +143,7 @@ def lab(project):
         wait_until(lambda: listening(port))
         yield (
             lambda name: (
-                f"http://127.0.0.1:{port}/doc/tree/notebooks/{name}.ipynb?token={token}&reset"
+                f"http://127.0.0.1:{port}/lab/tree/notebooks/{name}.ipynb?token={token}&reset"
             )
         )
     finally:
@@ -111,14 +178,23 @@ def test_in_jupyterlab(lab):
         photograph(page, "start")
 
         page = run_all("hm_fig4_mnist")
-        expect(page.get_by_text("Among the sequential methods:", exact=True)).to_be_visible()
         photograph(page, "figure")
+        page.get_by_role("link", name="The protocol").click()
+        expect(
+            page.locator(".jp-MarkdownViewer h1")
+            .or_(page.context.pages[-1].locator("h1", has_text="HM and its"))
+            .first
+        ).to_be_visible()
 
         page = run_all("explorer")
         before = page.get_by_text("Average accuracy")
         expect(before).to_be_visible()
         shown = before.inner_text()
-        page.get_by_label("method", exact=True).select_option("er")
+        page.get_by_label("method", exact=True).select_option("ER")
         expect(page.get_by_text(shown)).to_have_count(0)
         expect(page.get_by_text("Average accuracy")).to_be_visible()
         photograph(page, "explorer")
+        page.get_by_label("method", exact=True).select_option("GEM")
+        expect(page.get_by_text("Training…")).to_be_visible()
+        page.locator('[data-command="notebook:interrupt-kernel"]').first.click()
+        expect(page.get_by_text("Stopped.")).to_be_visible()

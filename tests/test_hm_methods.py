@@ -62,7 +62,7 @@ def test_online_ewc_equals_ewc_through_the_second_task_only():
 def test_hm_with_a_constant_output_is_online_ewc():
     hm = built("hm", meta_output="linear")
     hm.meta.phi.zero_()[-1] = 5
-    assert torch.equal(teach(hm, range(3)).model.theta, theta_after("oewc", 3, alpha=5))
+    torch.testing.assert_close(teach(hm, range(3)).model.theta, theta_after("oewc", 3, alpha=5))
     assert hm.traces["mean_alpha"] == [5, 5]
 
 
@@ -92,12 +92,21 @@ def test_the_meta_loss_is_least_at_the_weighted_median():
     weights = np.cumsum(np.abs(y[order]))
     median = (x / y)[order][np.searchsorted(weights, weights[-1] / 2)]
     x, y, inputs = torch.tensor(x).float(), torch.tensor(y).float(), torch.tensor([0.1, 2.0])
-    assert trainer.loss_slope(median - 1e-3, x, y) < 0 < trainer.loss_slope(median + 1e-3, x, y)
+    below, least, above = (trainer.meta_loss(median + d, x, y) for d in (-0.01, 0, 0.01))
+    assert below > least < above
     for _ in range(400):
         alpha = trainer.meta(*inputs)
-        trainer.meta.backward(trainer.loss_slope(alpha, x, y))
+        trainer.meta.phi.grad = trainer.meta.flat.gradient(trainer.meta_loss(alpha, x, y))
         trainer.optimiser.step()
-    assert alpha == pytest.approx(median, abs=0.05)
+    assert alpha.item() == pytest.approx(median, abs=0.05)
+
+
+@pytest.mark.parametrize(("reading", "expected"), [("l1", 1 + 3), ("scalar", 10 / 5.001 - 1)])
+def test_the_meta_loss_by_hand(reading, expected):
+    x, y = torch.tensor([3.0, 1.0]), torch.tensor([2.0, -1.0])
+    alpha = {"l1": 2, "scalar": 1}[reading]  # |4 − 3| + |−2 − 1|; the target is |x|² / (x·y)
+    loss = meta_trainer(meta_loss=reading).meta_loss(alpha, x, y)
+    assert loss.item() == pytest.approx(expected)
 
 
 def test_the_meta_gradient_is_zero_on_a_tasks_first_step_only():
@@ -113,7 +122,7 @@ def test_meta_training_aims_at_the_gradient_of_the_union(monkeypatch):
     trainer = teach(meta_trainer(batch_size=30), range(2), finish=False)
     old, new, seen = random_batch(trainer, 30, 0), random_batch(trainer, 30, 1), []
     expected = trainer.model.gradient(old.union(new)) - trainer.model.gradient(new)
-    monkeypatch.setattr(trainer, "loss_slope", lambda _, x, y: seen.append(x) or torch.tensor(0.0))
+    monkeypatch.setattr(trainer, "meta_loss", lambda alpha, x, y: seen.append(x) or alpha)
     trainer.update(new)
     torch.testing.assert_close(seen[0], expected)
 

@@ -44,7 +44,7 @@ def worker_of(process):
 @pytest.mark.parametrize("stop", ["ctrl-c", "kill all", "kill parent"])
 def test_the_same_command_goes_on_after_a_signal(stop, new_store):
     process, entry = start(), Store().entry(SPEC)
-    wait_until(entry.progress_file.exists)
+    wait_until(lambda: entry.progress()[0])
     worker = worker_of(process)
     if stop == "kill parent":
         process.kill()
@@ -63,7 +63,7 @@ def test_the_same_command_goes_on_after_a_signal(stop, new_store):
 
 def test_a_killed_worker_fails_its_own_run_only():
     process = start("0-1")
-    wait_until(Store().entry(SPEC).progress_file.exists)
+    wait_until(lambda: Store().entry(SPEC).progress()[0])
     worker_of(process).kill()
     output, errors = process.communicate(timeout=120)
     assert process.returncode == 1

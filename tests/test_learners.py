@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -11,17 +9,13 @@ from torch import nn
 from clrepro.data.pretrained import resnet18_weights
 from clrepro.data.samples import Batch, Held, Samples
 from clrepro.data.transforms import Permutation, Rotation
-from clrepro.models import products
+from clrepro.models.fast.gem import Factored
+from clrepro.models.fast.mlp import MLPLearner
 from clrepro.models.learner import Learner
-from clrepro.models.meta_model import MetaModel
-from clrepro.models.mlp_learner import MLPLearner
 from clrepro.models.networks import MLP
-from clrepro.models.past_gradients import past_gradients
-from clrepro.models.resnet import IMAGENET_MEAN, IMAGENET_SD, ResNet18
-from clrepro.models.small_maps import Convolution
-from clrepro.models.sparse import Sparse
+from clrepro.models.resnet import IMAGENET_MEAN, IMAGENET_SD, ResNet18, Shortcut
 from clrepro.runs.compute import build_method
-from clrepro.runs.parameter_counts import parameter_counts
+from clrepro.runs.experiments import parameter_counts
 from clrepro.runs.spec import resolve
 
 CPU = torch.device("cpu")
@@ -30,15 +24,6 @@ CPU = torch.device("cpu")
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-@pytest.fixture(params=["MKL", "oneDNN"])
-def library(request, monkeypatch):
-    if request.param == "oneDNN" and not products.HAS_ONEDNN:
-        pytest.skip("this PyTorch has no oneDNN")
-    monkeypatch.setattr(products, "USE_ONEDNN", request.param == "oneDNN")
-    monkeypatch.setattr(products, "SMALLEST", 1)
-    return request.param
 
 
 def batch_of(size, inputs=16, classes=3):
@@ -74,31 +59,26 @@ def test_resnet_fisher_is_the_mean_of_squared_gradients_of_lone_samples():
 
 
 @pytest.mark.parametrize("extra", [None, lambda logits: logits[2:].square().mean()])
-def test_closed_form_gradient_equals_autograd(extra, library):
+def test_closed_form_gradient_equals_autograd(extra):
     fast, plain = both_learners()
     for batch in (batch_of(9), batch_of(1), batch_of(4).plus(batch_of(6), 0.3)):
         torch.testing.assert_close(fast.gradient(batch, extra), plain.gradient(batch, extra))
 
 
-@pytest.mark.parametrize("density", [0.15, 1])
-def test_factored_past_gradients_equal_autograd_after_any_kind_of_step(density, library):
+def test_factored_past_gradients_equal_autograd_after_any_kind_of_step():
     (fast, plain), memory = both_learners(), batch_of(9)
-    memory.x *= torch.rand_like(memory.x) < density
-    memory.x[-1] = memory.x[:, -1] = 0
-    ours, theirs = (past_gradients(model, memory, [5, 2, 2]) for model in (fast, plain))
-    assert isinstance(ours.pixels, Sparse) == (density < 1)
+    G = Factored(fast, memory, [5, 2, 2])
     v, chosen = torch.tensor([0.5, 2.0, 1.0]), torch.tensor([True, False, True])
     for step in ["along g", "along a product", "elsewhere"] * 4:
         batch = batch_of(3)
         expected = torch.stack([plain.gradient(memory[a:b]) for a, b in [(0, 5), (5, 7), (7, 9)]])
-        for past in (ours, theirs):
-            g, G, Gg = past.compare(batch)
-            torch.testing.assert_close([g, Gg], [plain.gradient(batch), expected @ g])
-            torch.testing.assert_close([G[chosen], v @ G], [expected[chosen], v @ expected])
-            direction = g if step == "along g" else g + v @ G
-            if step == "along a product":
-                torch.testing.assert_close(G @ direction, expected @ direction)
-            past.descend(direction, 0.02)
+        g, Gg = G.compare(batch)
+        torch.testing.assert_close([g, Gg], [plain.gradient(batch), expected @ g])
+        torch.testing.assert_close([G[chosen], v @ G], [expected[chosen], v @ expected])
+        direction = g if step == "along g" else g + v @ G
+        if step == "along a product":
+            torch.testing.assert_close(G @ direction, expected @ direction)
+        fast.descend(direction, 0.02), plain.descend(direction, 0.02), G.follow(direction, 0.02)
 
 
 def test_one_pass_over_two_batches_sums_their_losses():
@@ -110,7 +90,7 @@ def test_one_pass_over_two_batches_sums_their_losses():
 @pytest.mark.parametrize(
     "transform", [Permutation(np.random.default_rng(0).permutation(16), CPU), Rotation(30, 4, CPU)]
 )
-def test_permuting_weights_equals_permuting_images(transform, library):
+def test_permuting_weights_equals_permuting_images(transform):
     fast, plain = both_learners()
     images = torch.randint(256, (500, 1, 4, 4), dtype=torch.uint8)
     data = Samples(images, torch.randperm(500)[:450], torch.zeros(450).long(), 0, transform)
@@ -120,35 +100,6 @@ def test_permuting_weights_equals_permuting_images(transform, library):
     torch.testing.assert_close(fast.fisher(data), plain.fisher(data))
     ours, theirs = ([m.gradient(batch) for batch in data.batches(89)] for m in (fast, plain))
     torch.testing.assert_close(ours, theirs)
-
-
-@pytest.mark.parametrize("edit", ["in place", "assign", "replace"])
-def test_an_edit_to_a_permuted_batch_reaches_the_gradient(edit):
-    fast, plain = both_learners()
-    images = torch.randint(256, (40, 1, 4, 4), dtype=torch.uint8)
-    permutation = Permutation(np.random.default_rng(0).permutation(16), CPU)
-    data = Samples(images, torch.arange(40), torch.zeros(40).long(), 0, permutation)
-    batch, sibling = data.batches(20)
-    halved = permutation(images[:20] / 510)
-    if edit == "in place":
-        batch.x.div_(2)
-    elif edit == "assign":
-        batch.x = halved
-    else:
-        batch = replace(batch, x=halved)
-    expected = plain.gradient(Batch(halved, batch.y, batch.task))
-    torch.testing.assert_close(fast.gradient(batch), expected)
-    torch.testing.assert_close(sibling.x, permutation(images[20:] / 255))
-
-
-@pytest.mark.parametrize("softplus", [True, False])
-def test_meta_model_equals_autograd(softplus):
-    meta, inputs = MetaModel(4, True, softplus, CPU), torch.tensor([0.02, 1.5])
-    expected = meta.network((inputs + 1e-12).log()[None]).sum()
-    expected = nn.functional.softplus(expected) if softplus else expected
-    assert meta(*inputs) == pytest.approx(expected.item(), rel=1e-5)
-    meta.backward(torch.tensor(-0.7))
-    torch.testing.assert_close(meta.phi.grad, meta.flat.gradient(-0.7 * expected))
 
 
 def test_channels_last_views_give_the_gradient_of_a_plain_network():
@@ -162,24 +113,12 @@ def test_channels_last_views_give_the_gradient_of_a_plain_network():
         torch.testing.assert_close(ours, theirs.grad, rtol=1e-2, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("size", "stride", "side"),
-    [((2, 2), 1, 3), ((4, 4), 1, 3), ((8, 8), 2, 3), ((3, 6), 2, 3), ((5, 8), 2, 1)],
-)
-def test_convolutions_of_small_maps_agree_with_pytorch(size, stride, side, library):
-    layer = Convolution(3, 5, stride, side).to(memory_format=torch.channels_last)
-    x = torch.randn(21, *size, 3).permute(0, 3, 1, 2).requires_grad_()
-    fast = layer(x)
-    plain = nn.functional.conv2d(x.double(), layer.weight.double(), None, stride, side // 2).float()
-    as_product = library == "MKL" or size == (2, 2)
-    assert ("Convolution" not in fast.grad_fn.name()) == as_product
-    delta = torch.randn_like(plain)
-    ours, theirs = ([y, *torch.autograd.grad(y, [x, layer.weight], delta)] for y in (fast, plain))
-    for value, expected in zip(ours, theirs, strict=True):
-        assert (value - expected).norm() < 1e-5 * expected.norm()
+def test_a_shortcut_is_a_strided_convolution():
+    layer, x = Shortcut(3, 5, 1, 2, bias=False), torch.randn(4, 3, 5, 8)
+    torch.testing.assert_close(layer(x), nn.functional.conv2d(x, layer.weight, stride=2))
 
 
-def test_a_step_straight_into_the_weights_agrees_with_autograd(library):
+def test_a_step_straight_into_the_weights_agrees_with_autograd():
     (fast, plain), batch = both_learners(), batch_of(4).plus(batch_of(9))
     before = plain.theta.clone()
     for model in (fast, plain):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clrepro import metrics
+from clrepro import UserError, metrics
 
 WORKED = [[80], [90, 70], [60, 75, 85], [50, 78, 65, 95]]
 
@@ -43,3 +43,18 @@ def test_forgetting_is_the_gap_between_learning_and_final_accuracy(v):
     gap = metrics.learning_accuracy(R) - metrics.average_accuracy(R)
     assert metrics.forgetting(R) * 3 / 4 == pytest.approx(gap)
     assert metrics.forgetting_measure(R) >= gap - 1e-9
+
+
+@pytest.mark.parametrize(
+    ("metric", "R", "message"),
+    [
+        (metrics.forgetting, [[0.9]], "in one task"),
+        (metrics.step_forgetting, [[0.9]], "in one task"),
+        (metrics.cited_forgetting_measure, [[0.9]], "in one task"),
+        (metrics.average_accuracy, [], "is empty"),
+        (metrics.learning_accuracy, [[1], [1], [1, 1, 1]], "a row for each task"),
+    ],
+)
+def test_a_matrix_that_defines_no_value_gets_a_message(metric, R, message):
+    with pytest.raises(UserError, match=message):
+        metric(R)

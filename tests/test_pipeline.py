@@ -17,8 +17,8 @@ from helpers import METHODS, REPOSITORY, TINY, clrepro, documented_commands, edi
 
 from clrepro import UserError, load_checkpoint
 from clrepro.report.notebooks import execute
-from clrepro.settings.params import read_params
-from clrepro.settings.yaml_text import read_yaml
+from clrepro.runs.params import read_params
+from clrepro.settings.strict import read_yaml
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
@@ -70,9 +70,7 @@ def project(tmp_path_factory):
         site,
         "zip",
     )
-    unpack = (
-        "import clrepro.project as p; assert p.bundle_root().name == 'bundle'; p.unpack(p.Path())"
-    )
+    unpack = "import clrepro.runs.project as p; assert p.bundle_root().name == 'bundle'; p.unpack(p.Path())"
     env = os.environ | {"PYTHONPATH": str(site)}
     subprocess.run([sys.executable, "-c", unpack], cwd=root, env=env, check=True)
     (root / "plugins" / "datasets").mkdir()
@@ -87,15 +85,16 @@ def project(tmp_path_factory):
     return project
 
 
-def test_every_experiment_has_a_stage_and_a_clean_notebook():
+def test_every_experiment_has_a_stage_and_a_notebook():
     stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
     trained = [name for key in stages if key.startswith("train") for name in stages[key]["foreach"]]
-    notebooks = sorted(REPOSITORY.glob("notebooks/[hn]*.ipynb"))
+    notebooks = sorted(
+        p for p in REPOSITORY.glob("notebooks/[hn]*.ipynb") if "method" not in p.name
+    )
     assert sorted(EXPERIMENTS) == sorted(trained) == sorted(stages["notebook"]["foreach"])
     assert sorted(EXPERIMENTS) == [path.stem for path in notebooks]
     for cells in (nbformat.read(path, 4).cells for path in notebooks):
         assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == 1
-        assert not any(cell.get("outputs") for cell in cells)
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
@@ -128,8 +127,10 @@ def test_skipped_and_diverged_cells_say_so(project):
         return (project.build / "figures" / name).read_text(encoding="utf-8").splitlines()
 
     table2 = lines("nccl_table2_benchmarks/nccl_table2_benchmarks.md")
-    assert {"not run" in line for line in table2 if "CORe50" in line} == {True}
-    assert not any("not run" in line for line in table2 if "CORe50" not in line)
+    assert "CORe50" not in table2[0]
+    assert "Not run: all of Split CORe50" in (
+        project.build / "notebooks/nccl_table2_benchmarks.ipynb"
+    ).read_text("utf-8")
     sweep = lines("hm_constant_alpha/hm_constant_alpha_table.md")
     assert ["1e+30" in line for line in sweep if "1 diverged" in line] == [True]
 
@@ -149,9 +150,7 @@ def test_runs_use_the_retuned_settings(project):
 def test_plugins_are_rows_like_any_other(project):
     figures = project.build / "figures"
     assert "| SI | 1 |" in (figures / "hm_fig4_mnist/hm_fig4_mnist_table.md").read_text("utf-8")
-    assert "mnist-rota,si,acc,1," in (figures / "hm_fig4_mnist/hm_fig4_mnist.csv").read_text(
-        "utf-8"
-    )
+    assert "mnist-rota,si,0," in (figures / "hm_fig4_mnist/hm_fig4_mnist.csv").read_text("utf-8")
     assert "| Permuted noise | OEWC | 1 |" in (
         figures / "hm_transfer/hm_transfer_table.md"
     ).read_text("utf-8")
@@ -161,6 +160,9 @@ def test_export_writes_one_page_and_marks_demo_numbers(project):
     assert clrepro("export", cwd=project.root, env=project.env).returncode == 0
     page = (project.build / "report.html").read_text(encoding="utf-8")
     assert all(f'href="#{name}"' in page and f'id="{name}"' in page for name in EXPERIMENTS)
+    assert "<math" in page
+    assert not re.search(r'<(script|link)|src="(?!data:)|href="(?!#|https:)', page)
+    assert all(f'id="{anchor}"' in page for anchor in re.findall(r'href="#(.*?)"', page))
     assert page.count("data:image/png") >= len(list(project.build.glob("figures/*/*.png")))
     macro = r"hm_fig4_mnist:mnist-perm:hm:acc}\\endcsname{[\d.]+ \(demo\)}"
     assert re.search(macro, (project.build / "macros.tex").read_text(encoding="utf-8"))

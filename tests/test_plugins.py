@@ -1,22 +1,17 @@
-"""A user's own method, network and dataset."""
+"""A user's own method and network."""
 
-import os
-
-import numpy as np
 import pytest
 import torch
 from helpers import TINY, built, copy_project, documented, edit_params, random_batch, teach
-from PIL import Image
+from torch.nn.functional import cross_entropy
 
 import clrepro
 from clrepro import UserError
-from clrepro.data.arrays import Arrays
-from clrepro.runs.plan import Plan
+from clrepro.data.samples import Held
+from clrepro.runs.experiments import Plan
 from clrepro.runs.spec import applicable
-from clrepro.runs.store import Store
-from clrepro.settings.yaml_text import parse_yaml
+from clrepro.settings.strict import parse_yaml
 
-CLASSES = ["50% of $x_1$ & #2", "Zebra", "crème brûlée", "{b}"]
 NETWORK = """
 from torch import nn
 
@@ -31,6 +26,20 @@ class Net(nn.Module):
 
 def network(shape, outputs):
     return Net(outputs)
+"""
+SEQUENTIAL = """
+from torch import nn
+
+class WithAuxiliary(nn.Module):
+    def forward(self, x):
+        return (x, -x) if self.training else x
+
+def frozen_bias(layer):
+    layer.bias.requires_grad_(False)
+    return layer
+
+def network(shape, outputs):
+    return nn.Sequential({})
 """
 
 
@@ -69,7 +78,7 @@ def test_the_manuals_new_row_trains_no_published_baseline(tmp_path):
 
     edit_params(tmp_path, follow_the_manual)
     plan = Plan.read()
-    assert {spec.method for spec in plan.runs_to_train()["hm_fig4_mnist"]} == {"si"}
+    assert {spec.method for spec in plan.runs_to_train("hm_fig4_mnist")} == {"si"}
     ours, theirs = (plan.params.tuning[name] for name in ("si", "hm_mnist"))
     assert ours.model_dump(exclude="axes") == theirs.model_dump(exclude="axes")
 
@@ -90,12 +99,13 @@ def test_an_edited_plugin_is_used_at_once_and_only_then(plugins):
     [
         ("mine", "x = 1\nimport nothing_like_it", r"mine.py, line 2: ModuleNotFoundError"),
         ("mine", "def f(:", "SyntaxError"),
+        ("mine", "title = 'é'", "mine.py is not UTF-8 text. Save it as UTF-8"),
         ("mine", "x = 1", "has 0 subclasses"),
         ("hm", "x = 1", "the name of a built-in method"),
     ],
 )
 def test_a_faulty_method_file_is_named(name, text, message, plugins):
-    (plugins / "methods" / f"{name}.py").write_text(text)
+    (plugins / "methods" / f"{name}.py").write_text(text, "cp1252")
     with pytest.raises(UserError, match=message):
         clrepro.run("mnist-perm", name)
 
@@ -111,103 +121,64 @@ def test_a_network_with_dropout_batch_norm_and_view_learns_repeatably(method, pl
     assert run("mnist-rota", method, **settings)["accuracy"] == record["accuracy"]
 
 
-@pytest.fixture
-def pets(plugins):
-    """Each class is one shade of grey, saved in several modes, sizes and formats."""
-    kinds = [
-        ("L", (9, 40), "png"),
-        ("RGBA", (64, 64), "PNG"),
-        ("RGB", (50, 31), "bmp"),
-        ("P", (8, 8), "gif"),
-    ]
-    for label, name in enumerate(CLASSES):
-        folder = plugins / "datasets" / "My Pets" / name
-        folder.mkdir(parents=True)
-        for stray in (".DS_Store", "._0.png", "Thumbs.db"):
-            (folder / stray).write_bytes(b"stray")
-        for number, (mode, size, suffix) in enumerate(kinds * 3):
-            Image.new("L", size, 80 * label).convert(mode).save(folder / f"{number}.{suffix}")
-    return folder.parent
+@pytest.mark.parametrize("method", ["oewc", "nccl"])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "nn.Flatten(), nn.LazyLinear(outputs)",
+        "nn.Conv2d(1, 2, 7, 7), nn.BatchNorm2d(2, track_running_stats=False), nn.Flatten(), "
+        "nn.Linear(32, outputs)",
+        "nn.Flatten(), nn.Linear(784, outputs), WithAuxiliary()",
+    ],
+)
+def test_ordinary_networks_learn(layers, method, plugins):
+    (plugins / "models" / "net.py").write_text(SEQUENTIAL.format(layers))
+    record = run("mnist-rota", method, model="net", tasks=2, samples=600, statistics="recomputed")
+    assert record["accuracy"][0][0] > 0.3
 
 
-def converted(name):
-    store = Store()
-    return store.dataset(f"own/{name}", "paper"), Arrays.open(
-        store.dataset_folder(f"own/{name}", "paper")
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        ("nn.Flatten(), frozen_bias(nn.Linear(784, outputs))", "layer '1', and one is frozen"),
+        ("nn.Flatten(), nn.Linear(700, outputs)", "fails in or after layer '1'"),
+        ("nn.Flatten(), nn.Linear(784, 3)", r"outputs of shape \(2, 3\)"),
+    ],
+)
+def test_other_networks_are_refused_with_the_layers_name(layers, message, plugins):
+    (plugins / "models" / "net.py").write_text(SEQUENTIAL.format(layers))
+    with pytest.raises(UserError, match=message) as refusal:
+        run("mnist-rota", "nccl", model="net")
+    assert "Traceback" not in str(refusal.value)
+
+
+def test_er_ace_by_hand():
+    ace = built("er-ace", "split-mnist", scenario="class", tasks=2, memory=4, replay=8, lr=1)
+    old, new = random_batch(ace, 4, 0), random_batch(ace, 4, 1)
+    old.y, new.y = torch.tensor([0, 1, 0, 1]), torch.tensor([2, 3, 3, 2])
+    for ace.task, batch in enumerate([old, new]):
+        ace.begin_task(Held(batch))
+        ace.remember(batch)
+    # The incoming loss leaves out classes 0 and 1. The replayed one has all, on all eight samples.
+    loss = cross_entropy(ace.model.logits(new)[:, 2:], new.y - 2)
+    loss += cross_entropy(ace.model.logits(old.union(new)), old.union(new).y)
+    expected = ace.model.theta - ace.model.differentiate(loss)
+    ace.update(new)
+    torch.testing.assert_close(ace.model.theta, expected)
+
+
+def test_the_manuals_port_of_observe_is_er(plugins):
+    (code,) = (text for text in documented("py", "extending") if "def observe" in text)
+    (plugins / "methods" / "port.py").write_text(code, "utf-8")
+    ported, er = (
+        teach(built(name, "split-cifar", steps=1, lr=1e-3), range(2)) for name in ("port", "er")
     )
+    torch.testing.assert_close(ported.model.theta, er.model.theta)
 
 
-def test_a_folder_per_class_becomes_both_benchmarks(pets):
-    split = clrepro.run("split-my-pets", "er", profile="paper", width=2)[0]
-    assert (split["settings"]["tasks"], split["settings"]["classes_per_task"]) == (2, 2)
-    permuted = run("perm-my-pets", "oewc", epochs=20)
-    assert permuted["settings"]["lr"] == 0.01 and permuted["accuracy"][0][0] >= 0.5
-    info, arrays = converted("my-pets")
-    assert (info["class_names"], info["train"], info["test"]) == (CLASSES, 40, 8)
-    assert (arrays.train_images == 80 * arrays.train_labels[:, None, None, None]).all()
-
-
-def test_a_changed_folder_is_read_again(pets):
-    before = run("perm-my-pets", "single")["provenance"]["data"]
-    Image.new("L", (5, 5), 7).save(pets / "Zebra" / "new.png")
-    assert run("perm-my-pets", "single")["provenance"]["data"] != before
-
-
-def test_an_unreadable_image_or_an_empty_class_is_named(pets):
-    (pets / "Zebra" / "broken.JPG").write_text("<html>")
-    with pytest.raises(UserError, match=r"broken\.JPG cannot be read as an image"):
-        run("perm-my-pets", "single")
-    (pets / "Zebra" / "broken.JPG").unlink()
-    (pets / "Yak").mkdir()
-    with pytest.raises(UserError, match="Yak is a class with no images"):
-        run("perm-my-pets", "single")
-
-
-GREY = np.random.default_rng(0).integers(256, size=(20, 32, 32), dtype=np.uint8)
-LABELS = np.arange(20) % 2
-TEST = np.arange(20) % 10 >= 8
-
-
-@pytest.mark.parametrize(
-    "arrays",
-    [
-        {"x": GREY, "y": LABELS},
-        {"X": GREY[..., None] / 255, "Y": np.array(["a", "b"])[LABELS]},
-        {"x": GREY[:, None].repeat(3, 1).astype(np.int64), "y": LABELS[:, None] + 1},
-        {
-            "x_train": GREY[~TEST],
-            "y_train": LABELS[~TEST],
-            "x_test": GREY[TEST],
-            "y_test": LABELS[TEST],
-        },
-    ],
-)
-def test_npz_files_as_people_save_them(arrays, plugins):
-    np.savez(plugins / "datasets" / "blobs.npz", **arrays)
-    found = converted("blobs")[1]
-    np.testing.assert_array_equal(found.train_images, GREY[~TEST, None].repeat(3, 1))
-    np.testing.assert_array_equal(found.test_labels, LABELS[TEST])
-
-
-class Trap:
-    def __reduce__(self):
-        return os.mkdir, ("ran",)
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"images": GREY}, r"holds \['images'\], not x and y"),
-        ({"x": GREY.reshape(20, -1), "y": LABELS}, "has images of shape"),
-        ({"x": GREY, "y": np.eye(2)[LABELS]}, "give one each"),
-        ({"x": GREY - 0.5, "y": LABELS}, "neither 0 to 1 nor 0 to 255"),
-        ({"x": GREY, "y": LABELS * 0}, "fewer than two classes"),
-        ({"x": GREY[:8], "y": LABELS[:8]}, "too few images of '0'"),
-        ({"x": np.array([Trap()]), "y": LABELS}, "cannot be read as an .npz of plain arrays"),
-    ],
-)
-def test_a_faulty_npz_is_named(arrays, message, plugins, tmp_path):
-    np.savez(plugins / "datasets" / "blobs.npz", **arrays)
-    with pytest.raises(UserError, match=f"blobs.npz.*{message}"):
-        clrepro.run("perm-blobs", "single")
-    assert not (tmp_path / "ran").exists()
+def test_a_loss_on_every_tasks_outputs_gets_a_warning(caplog):
+    single = built("single", "split-cifar")
+    single.update(batch := random_batch(single, 4, 1))
+    assert not caplog.text
+    single.model.network(batch.x)
+    assert "use model.logits(batch)" in caplog.text

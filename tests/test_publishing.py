@@ -4,15 +4,19 @@ import shutil
 
 import pytest
 from helpers import tiny
+from scipy.stats import ttest_rel
 
 import clrepro
-from clrepro import UserError, stages
+from clrepro import UserError
+from clrepro.data.prepare import converter
 from clrepro.files import read_json, write_json
-from clrepro.publishing.publish import publish
-from clrepro.publishing.verify import compare, verify
-from clrepro.report.results import Results
+from clrepro.metrics import average_accuracy
+from clrepro.records import read_record
+from clrepro.runs import stages
+from clrepro.runs.params import Execution
+from clrepro.runs.publish import publish
 from clrepro.runs.store import Store
-from clrepro.settings.params import Execution
+from clrepro.runs.verify import compare, verify
 
 PARAMS = "experiments: {x: {benchmarks: [mnist-perm], methods: [oewc], seeds: 3%s}}"
 
@@ -23,6 +27,8 @@ def results(tmp_path, monkeypatch, store_root):
     monkeypatch.chdir(tmp_path)
     Store().dataset("mnist", "demo")
     shutil.copytree(store_root / "datasets/demo/mnist", store_root / "datasets/paper/mnist")
+    info = read_json(file := store_root / "datasets/paper/mnist/info.json")
+    write_json(file, info | {"converter": converter("mnist", "paper")})
     return tmp_path / "results"
 
 
@@ -30,8 +36,17 @@ def run(seed=0, **settings):
     return clrepro.run("mnist-perm", "oewc", profile="paper", seeds=seed, **settings)[0]
 
 
+def records_in(root):
+    (cell,) = read_json(root / "experiments" / "x.json")["cells"]
+    return [read_record(root / run) for run in cell["runs"]]
+
+
 def seeds_in(results):
-    return [record["seed"] for record in Results.load(results, "x").cells[0].records]
+    return [record["seed"] for record in records_in(results)]
+
+
+def made_by(record, **provenance):
+    return record | {"provenance": record["provenance"] | provenance}
 
 
 def test_runs_from_here_and_elsewhere_add_up_and_stay_until_replaced(results, tmp_path):
@@ -41,9 +56,9 @@ def test_runs_from_here_and_elsewhere_add_up_and_stay_until_replaced(results, tm
     write_json(tmp_path / "other" / "b.json", first | {"seconds": {"train": 1, "evaluate": 1}})
     publish([tmp_path / "other"], replace=False)
     assert seeds_in(results) == [0, 2]
-    assert Results.load(results, "x").cells[0].records[0] == first
+    assert records_in(results)[0] == first
     publish([tmp_path / "other"], replace=True)
-    assert Results.load(results, "x").cells[0].records[0]["seconds"]["train"] == 1
+    assert records_in(results)[0]["seconds"]["train"] == 1
 
 
 @pytest.mark.parametrize(
@@ -52,8 +67,13 @@ def test_runs_from_here_and_elsewhere_add_up_and_stay_until_replaced(results, tm
         (lambda: clrepro.run("mnist-perm", "oewc", **tiny("oewc").settings)[0], "is a demo run"),
         (lambda: run(tasks=2), "is off protocol"),
         (lambda: run(7), "is off protocol"),
-        (lambda: run() | {"provenance": {"data": "other"}}, "used other data"),
+        (lambda: made_by(run(), data="other"), "used other data"),
         (lambda: {"format": 1}, "is not a run record"),
+        (lambda: run() | {"checksum": "0"}, "does not match its checksum"),
+        (
+            lambda: made_by(run(), commit="a-dirty", code="undone"),
+            "was made by an uncommitted edit",
+        ),
     ],
 )
 def test_a_record_that_fills_no_cell_is_refused(make, message, results, tmp_path):
@@ -92,7 +112,7 @@ def test_reuse_takes_published_runs_and_trains_the_rest(results, tmp_path, store
     build = tmp_path / "build" / "paper"
     stages.plan_stage(build), stages.data_stage(build, "mnist"), stages.tune_stage(build, "mnist")
     stages.train_stage(build, "x")
-    first, second = Results.load(build, "x").cells[0].records
+    first, second = records_in(build)
     assert (first, second["seed"]) == (published, 1)
     assert len(list(store_root.glob("runs/*"))) == 1
 
@@ -112,3 +132,73 @@ def test_verify_trains_again_and_notices_a_changed_record(results):
             pytest.approx(100 * shift),
             outcome,
         )
+
+
+def test_of_two_records_of_one_run_the_name_decides_nothing(results, tmp_path):
+    record, folder = run(), tmp_path / "other"
+    broken = record | {"accuracy": [[0.09] * len(row) for row in record["accuracy"]]}
+    write_json(folder / "a.json", made_by(record, commit="1" * 40, code="earlier"))
+    write_json(folder / "z.json", made_by(broken, commit="1" * 40 + "-dirty", code="undone"))
+    (results / "runs").mkdir(parents=True)
+    (results / "runs" / ".killed.json.0.partial").touch()
+    publish([folder], replace=True)
+    assert records_in(results)[0]["accuracy"] == record["accuracy"]
+    assert not list(results.rglob("*.partial"))
+    write_json(folder / "z.json", made_by(broken, commit="2" * 40, code="other"))
+    with pytest.raises(
+        UserError, match=r"a\.json and .*z\.json are records of one run, and disagree"
+    ):
+        publish([folder], replace=True)
+
+
+def test_a_whole_store_gives_the_runs_that_fill_cells(results, store_root):
+    run(), run(tasks=2)
+    assert "Passed over 1 in the store" in publish([store_root / "runs"], replace=False)
+    assert seeds_in(results) == [0]
+
+
+def test_a_reused_run_of_edited_code_says_so(results, tmp_path, monkeypatch):
+    write_json(tmp_path / "old.json", made_by(run(), commit="1" * 40, code="earlier"))
+    publish([tmp_path / "old.json"], replace=False)
+    (tmp_path / "params.yaml").write_text(f"profile: paper\nreuse: true\nseeds: 1\n{PARAMS % ''}")
+
+    def caveat():
+        stages.plan_stage(build := tmp_path / "build" / "paper")
+        stages.data_stage(build, "mnist"), stages.train_stage(build, "x")
+        return clrepro.results("paper").caveat[0]
+
+    assert caveat() == ""
+    monkeypatch.setattr("clrepro.runs.identity.code_digest", lambda *_: "edited")
+    assert caveat().startswith("OTHER CODE: oewc shows published runs")
+
+
+def test_a_stage_refuses_settings_that_changed_after_the_plan(tmp_path):
+    stages.plan_stage(tmp_path / "build" / "demo")
+    (tmp_path / "params.yaml").write_text(PARAMS % ", settings: {tasks: 2}")
+    with pytest.raises(UserError, match="changed since the plan stage"):
+        stages.train_stage(tmp_path / "build" / "demo", "x")
+
+
+def test_compare_pairs_a_method_with_the_published_ones(results):
+    theirs = clrepro.run("mnist-perm", "oewc", profile="paper", seeds=range(3))
+    publish([], replace=False)
+    frame = clrepro.compare("mnist-perm", "single")
+    ours = clrepro.run("mnist-perm", "single", profile="paper", seeds=range(3))
+    a, b = ([100 * average_accuracy(record) for record in side] for side in (ours, theirs))
+    assert list(frame.label) == ["single", "oewc"]
+    interval = frame.loc[1, ["low", "high"]].tolist()
+    assert interval == pytest.approx(ttest_rel(a, b).confidence_interval(0.95))
+    with pytest.raises(UserError, match="as in --against"):
+        clrepro.compare("mnist-perm", "single", tasks=2)
+
+
+def test_compare_trains_the_others_alike_and_corrects_for_their_number():
+    settings = {"profile": "demo", "seeds": range(3), "scenario": "class", "samples": 100}
+    frame = clrepro.compare("split-mnist", "er-ace", against="er,derpp", **settings)
+    a, b = (
+        [100 * average_accuracy(record) for record in clrepro.run("split-mnist", name, **settings)]
+        for name in ("er-ace", "derpp")
+    )
+    interval = frame.loc[2, ["low", "high"]].tolist()
+    assert interval == pytest.approx(ttest_rel(a, b).confidence_interval(0.975))
+    assert all("demo" in frame.attrs[form].lower() for form in ("md", "latex", "csv"))

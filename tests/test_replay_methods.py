@@ -12,9 +12,10 @@ from scipy.optimize import minimize
 from torch.nn import functional
 
 from clrepro.data.samples import Batch
-from clrepro.memory import Memory
 from clrepro.methods import agem, gem
+from clrepro.methods.memory import Memory
 from clrepro.methods.replay import kl_divergence
+from clrepro.methods.state import state_of
 
 REPLAYING = ["er", "er-distill", "derpp", "mer", "mir", "agem", "gem", "ctn", "nccl"]
 
@@ -44,7 +45,7 @@ def test_a_ring_keeps_each_tasks_newest_samples(size):
 def test_replay_draws_from_earlier_tasks_without_replacement():
     memory, rng = filled(3, [range(3), range(3, 6), range(6, 9)]), np.random.default_rng(0)
     assert sorted(memory.sample(40, rng).y.tolist()) == list(range(6))
-    assert sorted(memory.sample(40, rng, current=True).y.tolist()) == [6, 7, 8]
+    assert sorted(memory.sample(40, rng, "current").y.tolist()) == [6, 7, 8]
 
 
 def test_a_reservoir_keeps_every_sample_equally_often():
@@ -231,6 +232,6 @@ def test_work_and_live_tensors_stay_flat_over_fifty_tasks(method):
     assert tensors[3] == tensors[1]
     kept = [
         *vars(learner).values(),
-        *learner.own_state().get("memory", {"slots": {}})["slots"].values(),
+        *state_of(learner)["method"].get("memory", {"slots": {}})["slots"].values(),
     ]
     assert not any(value.requires_grad for value in kept if isinstance(value, torch.Tensor))

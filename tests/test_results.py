@@ -1,54 +1,87 @@
-"""The committed figures, tables and pages are what the committed records give."""
+"""The committed figures, notebooks, tables and pages are what the committed records give."""
 
 import re
 
+import nbformat
+import pytest
 from helpers import REPOSITORY, clrepro, copy_project
 
-from clrepro.publishing.documents import documents, published_results
+from clrepro import results
+from clrepro.report.documents import documents
 from clrepro.report.notebooks import execute
-from clrepro.runs.plan import Plan
-from clrepro.runs.record import spec_of
+from clrepro.runs.experiments import Plan, published_runs
+from clrepro.runs.spec import method_class
+
+
+@pytest.fixture(autouse=True)
+def project(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
 
 
 def test_summaries_report_and_readme_follow_from_the_records():
-    for path, text in documents(REPOSITORY, published_results(REPOSITORY)).items():
+    for path, text in documents(REPOSITORY).items():
         assert path.read_text(encoding="utf-8") == text, f"{path.name} is stale: run `make figures`"
 
 
-def test_published_records_are_on_protocol_and_name_a_clean_commit(monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
-    protocol = set(Plan.read("paper").all_runs_to_train())
-    records = [
-        r for results in published_results(REPOSITORY) for c in results.cells for r in c.records
-    ]
-    assert records
-    for record in records:
-        assert spec_of(record) in protocol
+def test_published_records_are_on_protocol_and_name_a_clean_commit():
+    published, protocol = published_runs(), set(Plan.read("paper").runs())
+    assert {f"runs/{file.name}" for file, _ in published.values()} == set(results().record)
+    assert published
+    for spec, (_, record) in published.items():
+        assert spec in protocol
         assert re.fullmatch("[0-9a-f]{40}", record["provenance"]["commit"])
+        assert not method_class(spec.method).reduces_to(spec.typed_settings())
+
+
+def test_the_long_forms_agree_with_the_runs():
+    name, keys = "hm_fig4_mnist", ["benchmark", "label", "seed"]
+    runs, tasks = (results("published", form, name) for form in ("runs", "tasks"))
+    assert runs.acc.isna().tolist() == (runs.status == "diverged").tolist()
+    final = tasks[tasks.after == 10].groupby(keys).accuracy.mean()
+    assert final.to_dict() == pytest.approx(runs.set_index(keys).acc.dropna().to_dict())
+    means = results("published", "traces", name).query("trace == 'mean_alpha'").groupby(keys).value
+    assert means.mean().to_dict() == pytest.approx(
+        runs.set_index(keys).mean_alpha.dropna().to_dict()
+    )
+
+
+def text_of(notebook):
+    cells = nbformat.read(notebook, 4).cells
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    return [output.get("text") or output.data.get("text/markdown") for output in outputs]
 
 
 def test_figures_redraw_with_no_display_data_or_training(tmp_path, monkeypatch, store_root):
     copy_project(tmp_path, "params.yaml", "notebooks", "results", "docs", "README.md")
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures" / ".generated").write_text("outdated.png\n")
+    for name in ("outdated.png", "hm_fig4_mnist_mine.pdf"):
+        (tmp_path / "figures" / name).touch()
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.chdir(tmp_path)
     done = clrepro("figures")
     assert done.returncode == 0, done.stderr
     assert not (store_root / "runs").exists()
     drawn, committed = ({f.name for f in root.glob("figures/*")} for root in (tmp_path, REPOSITORY))
-    assert drawn == committed
+    assert drawn == committed | {"hm_fig4_mnist_mine.pdf"}
     for file in (tmp_path / "figures").iterdir():
-        if file.suffix in (".csv", ".md", ".tex"):  # images depend on Matplotlib's version
+        if file.suffix in (".csv", ".md", ".tex", ".txt"):  # images depend on Matplotlib's version
             assert file.read_text("utf-8") == (REPOSITORY / "figures" / file.name).read_text(
                 "utf-8"
             )
+    for notebook in tmp_path.glob("notebooks/*.ipynb"):
+        assert text_of(notebook) == text_of(REPOSITORY / "notebooks" / notebook.name)
+        assert text_of(notebook) or notebook.stem == "explorer"
 
-    execute(tmp_path / "notebooks/hm_fig4_mnist.ipynb", tmp_path / "out.ipynb", output="again")
-    for name in ("hm_fig4_mnist.pdf", "hm_fig4_mnist.png"):
+    execute(tmp_path / "notebooks/hm_transfer.ipynb", tmp_path / "out.ipynb", output="again")
+    for name in ("hm_transfer.pdf", "hm_transfer.png"):
         assert (tmp_path / "again" / name).read_bytes() == (
             tmp_path / "figures" / name
         ).read_bytes()
 
 
 def test_results_and_figures_stay_small():
-    files = [*REPOSITORY.glob("results/**/*.*"), *REPOSITORY.glob("figures/*")]
+    files = [
+        f for part in ("results", "figures", "notebooks") for f in REPOSITORY.glob(f"{part}/**/*.*")
+    ]
     assert sum(file.stat().st_size for file in files) < 25e6

@@ -5,25 +5,27 @@ import numpy as np
 import pytest
 from helpers import TINY
 
+from clrepro import UserError
 from clrepro.data.arrays import Arrays
 from clrepro.files import read_json, write_json
-from clrepro.runs.experiments import Cell
+from clrepro.runs.execute import sweep
+from clrepro.runs.params import Execution, Search
 from clrepro.runs.search import climbs, ladder, tune
+from clrepro.runs.spec import Choices
 from clrepro.runs.store import Store
-from clrepro.runs.sweep import sweep
-from clrepro.runs.tuned import tuned_settings
-from clrepro.settings.params import Execution, Search
 
 
-def search(records_of, axes, least, most, **settings):
+def search(records_of, axes, least, most, values=None, apply=True, **settings):
     plan = Search(
         benchmarks=["mnist-perm"],
         axes=axes,
+        values=values or {},
+        apply=apply,
         configurations=least,
         most_configurations=most,
         settings=settings,
     )
-    return {t["method"]: t for t in tune("test", plan, climbs(plan, "demo", {}), records_of)}
+    return {t["method"]: t for t in tune("test", plan, climbs(plan, "demo", Choices()), records_of)}
 
 
 def peaked_at(diverging_from=math.inf, **best):
@@ -64,9 +66,23 @@ def test_diverged_configurations_lose():
     assert found["trials"][0] == {"alpha": 1, "score": None}
 
 
-def test_two_axes_stay_in_range():
-    found = search(peaked_at(lr=0.15, gamma=10), {"mer": ["lr", "gamma"]}, 4, 20)["mer"]
-    assert found["choice"] == {"lr": 0.15, "gamma": 1}
+def test_no_search_turns_mer_into_er():
+    records_of, axes = peaked_at(lr=0.15, gamma=10, steps=1), {"mer": ["lr", "gamma", "steps"]}
+    found = search(records_of, axes, 4, 20, {"steps": [1, 2, 4]}, steps=4)["mer"]
+    assert found["choice"] == {"lr": 0.15, "gamma": 0.3, "steps": 2}
+
+
+def test_listed_values_are_a_ladder_with_ends():
+    found = search(peaked_at(steps=100), {"er": ["steps"]}, 2, 9, {"steps": [1, 2, 4]})["er"]
+    assert [trial["steps"] for trial in found["trials"]] == [1, 2, 4]
+    assert (found["choice"], found["on_edge"]) == ({"steps": 4}, False)
+    with pytest.raises(UserError, match="starts from steps 1. Add that"):
+        search(None, {"er": ["steps"]}, 2, 2, {"steps": [2, 4]})
+
+
+def test_a_search_that_only_reports_chooses_nothing():
+    found = search(peaked_at(alpha=3), {"oewc": ["alpha"]}, 3, 3, apply=False)["oewc"]
+    assert (found["choice"], len(found["trials"])) == ({}, 3)
 
 
 def test_scrambling_the_test_labels_changes_no_score_or_choice(tmp_path):
@@ -88,30 +104,3 @@ def test_scrambling_the_test_labels_changes_no_score_or_choice(tmp_path):
     )
     assert tuned(scrambled) == expected
     assert len({trial["score"] for trial in expected["oewc"]["trials"]}) == 3
-
-
-@pytest.mark.parametrize(
-    ("label", "tasks", "lr"), [("hm", None, 1), ("hm/x", 10, 2), ("hm/y", 10, 1), ("hm/y", 40, 3)]
-)
-def test_the_closest_tuning_applies(label, tasks, lr):
-    cases = [("hm", 40, 3), ("hm/x", None, 2), ("hm", None, 1)]
-    tunings = [
-        {"benchmark": "b", "method": m, "tasks": t, "choice": {"lr": v}} for m, t, v in cases
-    ]
-    assert tuned_settings(tunings, "b", label, {"tasks": tasks}) == {"lr": lr}
-
-
-def test_a_transferred_meta_model_is_the_one_tuned_where_it_was_trained():
-    tunings = [
-        {"benchmark": name, "method": "hm", "tasks": None, "choice": {"meta_lr": rate}}
-        for name, rate in [("mnist-bperm", 0.1), ("cifar-bperm", 0.2)]
-    ]
-    at_home, abroad = (
-        Cell(benchmark, "hm", {}, changes, 1, {}).spec("paper", tunings)
-        for benchmark, changes in [
-            ("mnist-bperm", {}),
-            ("cifar-bperm", {"meta_benchmark": "mnist-bperm"}),
-        ]
-    )
-    assert abroad.settings["meta_lr"] == 0.1
-    assert abroad.prerequisite() == at_home.prerequisite()

@@ -8,11 +8,13 @@ from helpers import REPOSITORY, copy_project, edit_params
 
 import clrepro
 from clrepro import UserError
-from clrepro.project import set_profile
-from clrepro.runs.plan import Plan
+from clrepro.runs.experiments import Plan
+from clrepro.runs.project import set_profile
 from clrepro.runs.spec import resolve
 
 PARAMS = (REPOSITORY / "params.yaml").read_text(encoding="utf-8")
+HUGE_SWEEP = {key: list(range(1, 101)) for key in ("lr", "samples", "steps")}
+ALIASES = f"[&a0 [0], {', '.join(f'&a{i + 1} [' + f'*a{i}, ' * 10 + ']' for i in range(10))}]"
 
 
 @pytest.mark.parametrize(
@@ -40,6 +42,23 @@ PARAMS = (REPOSITORY / "params.yaml").read_text(encoding="utf-8")
         ("split-cifar", "hm", {}, "Set meta_benchmark"),
         ("pmnist", "ccll", {}, "Use a split benchmark"),
         ("pmnist", "nccl", {"memory": 0}, "current=incoming"),
+        ("pmnist", "er", {"lr": 0.1, "LR": 0.2}, "lr is given twice"),
+        ("pmnist", "er", {"lr": "0,01"}, "Write a decimal point"),
+        ("pmnist", "gem", {"width": 4096, "depth": 32}, "over the limit of 200,000,000"),
+        ("split-cifar", "single", {"width": 4096}, "over the limit of 200,000,000"),
+        ("mnist-perm", "oewc/sweep", {}, "sweeps alpha. Set alpha"),
+        ("mnist-perm", "hm/litral", {}, "Did you mean 'hm/literal'"),
+        ("pmnist", "er", {"class_order": "natural"}, "a setting of the split benchmarks"),
+        ("split-cifar", "er", {"class_order": "sorted"}, "expected natural, a whole number or"),
+        ("pmnist", "er", {"scenario": "class"}, "a setting of the split benchmarks"),
+        ("split-cifar", "ctn", {"scenario": "class"}, "CTN needs each test sample's task"),
+        ("split-cifar", "ccll", {"scenario": "domain"}, "CCLL needs each test sample's task"),
+        ("split-mnist", "independent", {"scenario": "class"}, "needs each test sample's task"),
+        ("mnist-perm", "oewc", {"implicit": True, "optimizer": "adam"}, "solved for plain SGD"),
+        ("pmnist", "er", {"momentum": 0.9, "optimizer": "adam"}, "Adam has its own"),
+        ("pmnist", "er", {"augment": "crop-flip"}, "scramble a permuted image"),
+        ("mnist-perm", "imm", {"average": 0.9}, "chooses the weights that it evaluates"),
+        ("split-mnist", "er", {"memory_total": 9}, "Use 10 or more"),
         ("pmnist", "ctn", {"memory": 0}, "memory: should be greater than or equal to 5"),
     ],
 )
@@ -54,9 +73,14 @@ def test_names_may_be_typed_in_any_case():
     assert typed == resolve("mnist-perm", "imm", "demo", {"lr": 0.001, "merge": "mode"})
 
 
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def read(tmp_path, text, encoding="utf-8", profile=None):
     (tmp_path / "params.yaml").write_bytes(text.encode(encoding))
-    return Plan.read(profile, tmp_path / "params.yaml")
+    return Plan.read(profile).checked()
 
 
 def changed(old, new):
@@ -71,9 +95,9 @@ def changed(old, new):
         ("profile: demo", "profile: published", "Choose from: demo, paper"),
         ("profile: demo", "profile: Paper", "in lower case"),
         ("skip: []", "skip: [core]", "Did you mean 'core50'"),
-        ("skip: []", "skip: []\nskip: []", 'line 7: found duplicate key "skip"'),
+        ("skip: []", "skip: []\nskip: []", 'line 8: found duplicate key "skip"'),
         ("skip: []", "skip: [", "params.yaml, line"),
-        ("  executor:", "\texecutor:", "line 12: .* Type a space for the tab"),
+        ("  executor:", "\texecutor:", "line 13: .* Type a space for the tab"),
         ("format: 1", "format:\xa01", "Type a space for the no-break space"),
         pytest.param(PARAMS, "", "experiments: is missing", id="empty"),
         ("seeds: null", "seeds: 1000000", "seeds: should be less than or equal to 1000"),
@@ -84,6 +108,19 @@ def changed(old, new):
         ("[single, ewc,", "[single, single,", "lists single twice"),
         ("imm, imm/mode,", "imm, imm/mod,", "Did you mean 'imm/mode'"),
         ("[1, 2, 4, 7, 14]", "[1, 5]", "hm_fig3_bperm: single on mnist-bperm: block 5"),
+        ("seeds: null", "seeds: 0-4", "5 means seeds 0 to 4"),
+        ("    seeds: 10", "    seeds: [0, 1]", "5 means seeds 0 to 4"),
+        ("settings: {} ", "settings: {lr: 0,01} ", "Write a decimal point"),
+        ("settings: {} ", "settings: {lr: 1, LR: 2} ", "lr is given twice"),
+        ("settings: {} ", "settings: {lr: 2024-13-45} ", "lr: should be a valid number"),
+        ("{merge: mode}", "{merge: mode}\n  IMM/Mode: {}", "imm/mode is given twice"),
+        pytest.param(
+            "settings: {} ", f"settings: {HUGE_SWEEP} ", "limit of 1,000 cells", id="sweep"
+        ),
+        pytest.param("skip: []", f"skip: {ALIASES}", "over 100,000 values", id="aliases"),
+        pytest.param("skip: []", f"skip: {'[' * 2000}{']' * 2000}", "too deeply", id="nested"),
+        ("skip: []", "skip: &self [*self]", "within itself"),
+        pytest.param("skip: []", "#" * 10**6, "limit of 1,000,000 bytes", id="long"),
         ("[1, 2, 4, 7, 14]", "[]", "block is an empty list"),
     ],
 )
@@ -105,21 +142,29 @@ def test_a_cap_on_seeds_and_skipped_datasets_leave_the_other_runs_as_they_are(tm
     text = changed("seeds: null", "seeds: 2").replace("skip: []", "skip: [CIFAR10, core50]")
     kept = [
         run
-        for run in whole.all_runs_to_train()
+        for run in whole.runs_to_train()
         if run.seed < 2 and not any(r.dataset in ("cifar10", "core50") for r in run.chain())
     ]
-    assert set(read(tmp_path, text, profile="paper").all_runs_to_train()) == set(kept)
+    assert set(read(tmp_path, text, profile="paper").runs_to_train()) == set(kept)
 
 
 def test_only_a_change_to_the_protocol_counts_as_a_departure(tmp_path):
     def departures():
-        cells = Plan.read("paper", tmp_path / "params.yaml").cells.values()
+        plan = Plan.read("paper")
+        cells = map(plan.cells, plan.params.experiments)
         return {pair for group in cells for cell in group for pair in cell.departures.items()}
 
     copy_project(tmp_path, "params.yaml")
     assert departures() == set()
     edit_params(tmp_path, lambda p: p["experiments"]["hm_fig4_mnist"].update(settings={"tasks": 3}))
     assert departures() == {("tasks", 3)}
+
+    file = copy_project(tmp_path, "params.yaml", "papers") / "papers" / "protocols.yaml"
+    file.write_text("# A comment changes nothing.\n" + file.read_text("utf-8"), "utf-8")
+    assert departures() == set()
+    file.write_text(file.read_text("utf-8").replace("{block: 4}", "{block: 7}"), "utf-8")
+    stamped = [cell.spec for cell in Plan.read("paper").cells("hm_fig4_mnist") if cell.departures]
+    assert {(spec.benchmark, spec.settings["block"]) for spec in stamped} == {("mnist-bperm", 7)}
 
 
 def test_setting_the_profile_changes_one_word(tmp_path):
@@ -133,11 +178,11 @@ def test_setting_the_profile_changes_one_word(tmp_path):
     ("code", "absent"),
     [
         ("import clrepro.cli", ["numpy", "pydantic", "torch"]),
-        ("import clrepro.stages as s, clrepro.report.page; s.Plan.read().runs()", ["torch"]),
+        ("import clrepro, clrepro.notebook; clrepro.results()", ["torch"]),
         ("import clrepro.runs.compute", ["clrepro.report", "matplotlib"]),
     ],
 )
-def test_imports_point_one_way(code, absent):
+def test_what_should_be_quick_imports_nothing_slow(code, absent):
     check = f"{code}; import sys; print([name for name in {absent} if name in sys.modules])"
     done = subprocess.run([sys.executable, "-c", check], cwd=REPOSITORY, capture_output=True)
     assert done.stdout.strip() == b"[]", done.stderr

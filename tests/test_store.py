@@ -1,23 +1,20 @@
 """Runs repeat exactly, resume exactly, and survive damage."""
 
 import errno
-import json
 import os
-import subprocess
-import sys
 
 import pytest
 import torch
-from helpers import EVERY_KIND, copy_project, outcome, same_state, tiny
+from helpers import EVERY_KIND, outcome, same_state, tiny
 
 from clrepro import UserError, load_checkpoint
 from clrepro.data.prepare import prepare
 from clrepro.methods.base import Method
+from clrepro.records import read_record
 from clrepro.runs import compute
-from clrepro.runs.record import read_record
+from clrepro.runs.execute import RunsFailed, sweep
+from clrepro.runs.params import Execution
 from clrepro.runs.store import Store
-from clrepro.runs.sweep import RunsFailed, sweep
-from clrepro.settings.params import Execution
 
 
 def run(*specs, **execution):
@@ -117,7 +114,7 @@ def test_a_full_disk_loses_at_most_one_task(writes_that_fit, new_store, monkeypa
 
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", fsync)
-        with pytest.raises(RunsFailed, match="is full"):
+        with pytest.raises(RunsFailed, match=r"cannot write .*(checkpoint.pt|\.json) .No space"):
             run(spec)
     assert not list(root.rglob("*.partial"))
     starting, started = Method.starting, []
@@ -134,29 +131,6 @@ def test_a_crash_in_one_run_is_reported_after_the_others_finish(monkeypatch):
     with pytest.raises(RunsFailed, match=r"(?s)pmnist agem seed 0 failed.*TypeError") as failure:
         run(tiny("agem"), tiny("er"))
     assert list(failure.value.records) == [tiny("er")]
-
-
-def test_an_edit_changes_the_keys_of_just_the_methods_that_use_the_file(tmp_path):
-    def digests():
-        code = "from clrepro.runs.code import *; from clrepro.methods import NAMES; import json; "
-        code += "print(json.dumps({name: code_digest(name, 'mlp') for name in NAMES}))"
-        env = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
-        return json.loads(subprocess.check_output([sys.executable, "-c", code], env=env))
-
-    copy_project(tmp_path, "src")
-    before = digests()
-    for file, users in {
-        "methods/gem.py": {"gem"},
-        "methods/er.py": {"er", "mer"},
-        "models/calibration.py": {"nccl"},
-        "report/plots.py": set(),
-        "models/mlp_learner.py": set(before),
-    }.items():
-        with (tmp_path / "src" / "clrepro" / file).open("a") as source:
-            source.write("EDITED = True\n")
-        after = digests()
-        assert {name for name in before if after[name] != before[name]} == users
-        before = after
 
 
 def test_a_checkpoint_runs_no_code(tmp_path):

@@ -5,6 +5,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,23 +26,28 @@ Jobs = Annotated[int | None, typer.Option(help="Worker processes; by default one
 Device = Annotated[str, typer.Option(help="auto, or any torch device.")]
 
 
+Benchmark = Annotated[str, typer.Argument(help="Such as mnist-perm, pmnist or split-cifar.")]
+Label = Annotated[str, typer.Argument(help="Such as oewc, er, nccl or hm/literal.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+
+
 @app.command()
 def run(
-    benchmark: Annotated[str, typer.Argument(help="Such as mnist-perm, pmnist or split-cifar.")],
-    method: Annotated[str, typer.Argument(help="Such as oewc, hm, er or nccl.")],
+    benchmark: Benchmark,
+    method: Label,
     profile: Annotated[str, typer.Option(help="demo or paper.")] = "demo",
     seeds: Annotated[str, typer.Option(help="Such as 3, 0-9 or 0,2,5-7.")] = "0",
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
-    ] = None,
+    assignments: Changes = None,
     jobs: Jobs = None,
     device: Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print each record on a line.")] = False,
 ) -> None:
     """Run one method on one benchmark, or fetch the runs from the store."""
     from clrepro.api import execution_of, run_specs
+    from clrepro.runs.execute import RunsFailed, sweep
     from clrepro.runs.store import Store
-    from clrepro.runs.sweep import RunsFailed, sweep
 
     specs = run_specs(benchmark, method, profile, parse_seeds(seeds), parse_settings(assignments))
     show = json.dumps if as_json else _one_line
@@ -57,48 +63,63 @@ def run(
 
 
 @app.command()
-def plan(profile: Profile = None) -> None:
+def compare(
+    benchmark: Benchmark,
+    method: Label,
+    profile: Annotated[str, typer.Option(help="paper, or demo with --against.")] = "paper",
+    seeds: Annotated[str | None, typer.Option(help="By default, the published ones.")] = None,
+    against: Annotated[
+        str, typer.Option(help="Methods to train beside it, such as er,derpp.")
+    ] = "",
+    assignments: Changes = None,
+    form: Annotated[str, typer.Option("--format", help="md, latex or csv.")] = "md",
+    jobs: Jobs = None,
+    device: Device = "auto",
+) -> None:
+    """Train what is missing, and print a method beside the published ones, with differences."""
+    form, settings = choose("format", form, ["md", "latex", "csv"]), parse_settings(assignments)
+    from clrepro import comparison
+    from clrepro.runs import local
+
+    options: dict[str, Any] = {"profile": profile, "against": against, "device": device}
+    options["seeds"] = seeds and parse_seeds(seeds)
+    options["jobs"] = local.workers(comparison.execution_of(jobs, device))
+    for name in settings.keys() & options:
+        raise UserError(f"{name} is no setting. Give it as --{name}.")
+    print(comparison.compare(benchmark, method, **options, **settings).attrs[form], end="")
+
+
+@app.command()
+def plan(profile: Profile = None, device: Annotated[str | None, typer.Option()] = None) -> None:
     """List the runs that are done and left, with a time measured on this machine."""
-    from clrepro.runs.plan import Plan
-
-    planned = Plan.read(profile)  # a mistake in params.yaml is refused before torch loads
-
     from clrepro.runs.estimate import overview
+    from clrepro.runs.experiments import Plan
     from clrepro.runs.store import Store
 
-    print(overview(planned, Store()))
+    print(overview(Plan.read(profile).checked(), Store(), device))
 
 
 @app.command()
 def fetch(profile: Profile = None) -> None:
     """Download and convert the datasets, and fetch pretrained weights."""
-    from clrepro.runs.plan import Plan
-    from clrepro.runs.store import Store
-    from clrepro.runs.sweep import missing
+    from clrepro.paths import store_root
 
-    store = Store()
-    left = missing(map(store.entry, Plan.read(profile).all_runs_to_train()))
-    print(f"The data for {len(left)} remaining runs are in {store.root}.")
+    print(f"The data for {len(_remaining(profile)[0])} remaining runs are in {store_root()}.")
 
 
 @app.command()
 def submit(profile: Profile = None) -> None:
     """Submit every missing run to Slurm, without waiting."""
     from clrepro.runs import slurm
-    from clrepro.runs.plan import Plan
-    from clrepro.runs.store import Store
-    from clrepro.runs.sweep import missing
 
-    planned = Plan.read(profile)
-    left = missing(map(Store().entry, planned.all_runs_to_train()))
-    jobs = slurm.submit(left, planned.params.execution)
+    jobs = slurm.submit(*_remaining(profile))
     print(f"Submitted {len(jobs)} runs. When they have ended, `dvc repro` collects them.")
 
 
 @app.command()
 def repro(profile: Profile = None) -> None:
     """Run the whole pipeline with DVC, in the project or an empty folder."""
-    from clrepro.project import reproduce
+    from clrepro.runs.project import reproduce
 
     raise typer.Exit(reproduce(profile))
 
@@ -111,7 +132,7 @@ def publish(
     replace: Annotated[bool, typer.Option(help="Allow what is published to change.")] = False,
 ) -> None:
     """Add finished paper-profile runs and tuned settings to results/."""
-    from clrepro.publishing.publish import publish
+    from clrepro.runs.publish import publish
 
     print(publish(sources or [], replace))
 
@@ -124,7 +145,7 @@ def verify(
 ) -> None:
     """Rerun published records, and compare the accuracies."""
     from clrepro.api import execution_of
-    from clrepro.publishing.verify import verify
+    from clrepro.runs.verify import verify
 
     report, agreed = verify(records or [], execution_of(jobs, device))
     print(report)
@@ -132,11 +153,13 @@ def verify(
 
 
 @app.command()
-def figures() -> None:
-    """Redraw figures/, the summaries and the report from results/."""
-    from clrepro.publishing.redraw import redraw
+def figures(
+    lessons: Annotated[bool, typer.Option(help="Run the start and method notebooks too.")] = False,
+) -> None:
+    """Redraw figures/, the notebooks' outputs, the summaries and the report from results/."""
+    from clrepro.report.redraw import redraw
 
-    redraw()
+    redraw(lessons)
 
 
 @app.command()
@@ -144,7 +167,7 @@ def export(
     profile: Annotated[str | None, typer.Option(help="demo, paper or published.")] = None,
 ) -> None:
     """Write the executed notebooks as one web page, and their numbers as LaTeX macros."""
-    from clrepro.publishing.export import export
+    from clrepro.report.export import export
 
     print(*export(profile), sep="\n")
 
@@ -152,10 +175,19 @@ def export(
 @app.command(hidden=True)
 def stage(kind: str, build: Path, name: Annotated[str | None, typer.Argument()] = None) -> None:
     """One stage of dvc.yaml."""
-    from clrepro import stages
-
     kind = choose("stage", kind, ["plan", "data", "tune", "train", "notebook"])
-    getattr(stages, f"{kind}_stage")(build, *([name] if name else []))
+    home = import_module("clrepro.report.redraw" if kind == "notebook" else "clrepro.runs.stages")
+    getattr(home, f"{kind}_stage")(build, *([name] if name else []))
+
+
+def _remaining(profile: str | None) -> tuple[Any, Any]:
+    """The store's entries that the pipeline would train, and where."""
+    from clrepro.runs.execute import missing
+    from clrepro.runs.experiments import Plan
+    from clrepro.runs.store import Store
+
+    planned = Plan.read(profile).checked()
+    return missing(map(Store().entry, planned.runs_to_train())), planned.params.execution
 
 
 def parse_seeds(text: str) -> Iterator[int]:
@@ -167,7 +199,7 @@ def parse_seeds(text: str) -> Iterator[int]:
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    from clrepro.settings.yaml_text import parse_yaml
+    from clrepro.settings.strict import parse_yaml
 
     settings = {}
     for assignment in assignments or []:
@@ -198,5 +230,7 @@ def main() -> None:
         app()
     except UserError as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory. Close other programs, or use a smaller dataset or network.")
     except OSError as error:
         sys.exit(f"error: {error}. Put that right, and run the same command again.")

@@ -1,6 +1,6 @@
 """Errors that a user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -21,3 +21,8 @@ def choose(kind: str, given: object, choices: Iterable[str]) -> str:
     nearest = get_close_matches(spelling, options, n=1, cutoff=0.5)
     hint = f"Did you mean '{options[nearest[0]]}'? " if nearest else ""
     raise UserError(f"unknown {kind} '{given}'. {hint}Choose from: {', '.join(options.values())}.")
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few, for a message."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -1,7 +1,8 @@
 """The explorer notebook's controls, and the picture of one run that they redraw."""
 
+import html
 import io
-from contextlib import redirect_stderr
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 import ipywidgets as widgets
@@ -14,17 +15,16 @@ from clrepro import api, metrics
 from clrepro.data.arrays import Arrays
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.catalog import is_stand_in
-from clrepro.data.stream import Stream
 from clrepro.errors import UserError
-from clrepro.methods import method_class, method_names
+from clrepro.methods import every_method, method_class
+from clrepro.records import Record
 from clrepro.report import style
-from clrepro.report.results import accuracy_matrix
-from clrepro.runs.compute import CPU
-from clrepro.runs.record import Record, spec_of
-from clrepro.runs.spec import applicable, resolve
+from clrepro.runs.compute import build_stream
+from clrepro.runs.spec import applicable, resolve, spec_of
 from clrepro.runs.store import Store
 
 SHOWN_TASKS, SAMPLES_PER_TASK = 4, 3
+BUSY = '<i class="fa fa-spinner fa-spin"></i> Training… The ■ in the toolbar stops it.'
 
 
 class Explorer(widgets.VBox):
@@ -32,60 +32,81 @@ class Explorer(widgets.VBox):
 
     def __init__(self, profile: str = "demo") -> None:
         self.profile = profile
-        methods = [name for name in method_names() if name != "hm-meta"]
-        slider = {"continuous_update": False}
-        self.controls = {
-            "benchmark": widgets.Dropdown(options=list(BENCHMARKS), value="mnist-bperm"),
-            "method": widgets.Dropdown(options=methods, value="hm"),
-            "alpha": widgets.SelectionSlider(
-                options=[0, 0.1, 0.3, 1, 3, 10, 30], value=1, **slider
-            ),
-            "block": widgets.SelectionSlider(options=[4], **slider),
-            "memory": widgets.SelectionSlider(
-                options=[5, 10, 20, 50, 100, 250], value=20, **slider
-            ),
+        benchmarks = [(benchmark.title, name) for name, benchmark in BENCHMARKS.items()]
+        sliders = {
+            "alpha": [0, 0.1, 0.3, 1, 3, 10, 30],
+            "block": [4],
+            "memory": [5, 10, 20, 50, 100, 250],
         }
+        self.controls = {
+            "benchmark": widgets.Dropdown(options=benchmarks, value="mnist-bperm"),
+            "method": widgets.Dropdown(options=[("HM", "hm")]),
+        }
+        for (name, options), value in zip(sliders.items(), (1, 4, 20), strict=True):
+            self.controls[name] = widgets.SelectionSlider(
+                options=options, value=value, continuous_update=False
+            )
         for name, control in self.controls.items():
             control.description = {"alpha": "α", "block": "block size"}.get(name, name)
             control.observe(self.refresh, "value")
-        self.status, self.picture = widgets.Label(), widgets.Image(format="png", width=900)
+        self.status, self.picture = widgets.HTML(), widgets.Image(format="png", width=900)
         self.record: Record | None = None
         self._busy = False
-        rows = [widgets.HBox(list(self.controls.values())[cut]) for cut in (slice(2), slice(2, 5))]
-        super().__init__([*rows, self.status, self.picture])
+        knobs = widgets.HBox(list(self.controls.values()), layout={"flex_flow": "row wrap"})
+        super().__init__([knobs, self.status, self.picture])
         self.refresh()
 
     def refresh(self, _: Any = None) -> None:
-        if self._busy:  # offering other block sizes has changed a value
+        if self._busy:  # offering other choices has changed a value
             return
-        self._busy, self.status.value = True, "Training…"
-        benchmark, method = self.controls["benchmark"].value, self.controls["method"].value
+        self._busy, self.record, settings = True, None, {}
+        self.status.value, self.picture.layout.display = BUSY, "none"
+        for control in self.controls.values():
+            control.disabled = True
         try:
+            benchmark = self.controls["benchmark"].value
+            method = self._offer("method", self._methods_on(benchmark), "single")
             settings = self._settings(benchmark, method)
-            with redirect_stderr(io.StringIO()):  # a progress bar has no place to go
-                (self.record,) = api.run(benchmark, method, profile=self.profile, **settings)
-            self.picture.value = png(draw(self.record))
-            self.status.value = describe(self.record)
+            with redirect_stdout(io.StringIO()):  # a progress bar has no place to go
+                (record,) = api.run(benchmark, method, profile=self.profile, **settings)
+            self.picture.value, message = png(draw(record)), describe(record)
+            self.record, self.picture.layout.display = record, None
+        except KeyboardInterrupt:
+            message = "Stopped. Choose the same run again to go on from its last finished task."
         except UserError as error:
-            self.record, self.status.value = None, str(error)
+            message = str(error)
         finally:
-            self.picture.layout.display = None if self.record else "none"
+            for name, control in self.controls.items():
+                control.disabled = name not in ("benchmark", "method", *settings)
             self._busy = False
+        self.status.value = html.escape(message).replace("$", "<span>$</span>")
+
+    def _methods_on(self, benchmark: str) -> dict[str, str]:
+        """Only those that run there with no setting beyond the knobs."""
+        titles = {}
+        for name, kind in every_method().items():
+            with suppress(UserError):
+                if resolve(benchmark, name, self.profile, {}).settings["stream"] == "test":
+                    titles[name] = kind.title
+        return titles
 
     def _settings(self, benchmark: str, method: str) -> dict[str, Any]:
-        """The values of the controls that apply. The others are greyed out."""
+        """The values of the controls that apply."""
         settings = applicable(
-            method, {name: self.controls[name].value for name in ("alpha", "memory")}
+            method, {key: self.controls[key].value for key in ("alpha", "memory")}
         )
         if BENCHMARKS[benchmark].family == "bperm":
             sizes = resolve(benchmark, "single", self.profile, {}).facts.block_sizes
-            block = self.controls["block"]
-            chosen = block.value  # new options reset it
-            block.options = sizes
-            settings["block"] = block.value = chosen if chosen in sizes else 4
-        for name in ("alpha", "block", "memory"):
-            self.controls[name].disabled = name not in settings
+            settings["block"] = self._offer("block", {size: str(size) for size in sizes}, 4)
         return settings
+
+    def _offer(self, name: str, titles: dict[Any, str], fallback: Any) -> Any:
+        control, options = self.controls[name], tuple((title, v) for v, title in titles.items())
+        chosen = control.value if control.value in titles else fallback
+        if control.options != options:
+            control.options = options
+        control.value = chosen
+        return chosen
 
 
 def describe(record: Record) -> str:
@@ -97,21 +118,29 @@ def describe(record: Record) -> str:
 
 
 def draw(record: Record) -> Figure:
-    """Task samples, the accuracy matrix, forgetting curves and α."""
+    """Task samples, then as far as the run has them the accuracies, and α."""
     style.use(9)
-    figure = Figure(figsize=(9, 4.3), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[1, 2.3]).flat
-    _samples(top, record)
-    R = accuracy_matrix(record)
-    ax_matrix, ax_curves, ax_alpha = bottom.subplots(1, 3)
-    if len(R):
-        first = 1 if record["diverged"] else R.shape[1] - len(R) + 1  # joint training has one row
-        _matrix(ax_matrix, R, first)
-        _curves(ax_curves, R, first)
-    _alpha(ax_alpha, record)
+    R = np.full((len(record["accuracy"]), record["settings"]["tasks"]), np.nan)
+    for target, row in zip(R, record["accuracy"], strict=True):
+        target[: len(row)] = 100 * np.array(row)
+    first = 1 if record["diverged"] else R.shape[1] - len(R) + 1  # joint training has one row
+    panels = [_matrix] * bool(len(R)) + [_curves] * (len(R) > 1)
+    traced = record["method"] == "hm" and bool(record["traces"].get("alpha"))
+    figure = Figure(figsize=(9, 4.3 if panels else 1.6), layout="constrained")
+    parts = figure.subfigures(
+        1 + bool(panels), 1, False, height_ratios=[1, 2.3][: 1 + bool(panels)]
+    )
+    _samples(parts[0, 0], record)
+    if panels:
+        axes = parts[1, 0].subplots(1, len(panels) + traced, squeeze=False)[0]
+        for panel, ax in zip(panels, axes, strict=False):
+            panel(ax, R, first)
+        if traced:
+            _alpha(axes[-1], record)
     title = f"{method_class(record['method']).title} on {BENCHMARKS[record['benchmark']].title}"
     note = " (demo: a reduced run, not a replication)" if record["profile"] == "demo" else ""
-    figure.suptitle(title + note, size="medium", parse_math=False)
+    ending = f". {describe(record)}" if record["diverged"] else ""
+    figure.suptitle(title + note + ending, size="medium", parse_math=False)
     return figure
 
 
@@ -123,9 +152,9 @@ def png(figure: Figure) -> bytes:
 
 def _samples(panel: SubFigure, record: Record) -> None:
     spec, store = spec_of(record), Store()
-    benchmark, data = BENCHMARKS[spec.benchmark], Arrays.open(store.entry(spec).data)
+    data = Arrays.open(folder := store.entry(spec).data)
     names = store.dataset(spec.dataset, spec.profile).get("class_names")
-    stream = Stream(benchmark, data, spec.typed_settings(), spec.seed, CPU)
+    stream = build_stream(spec, folder)
     for task, group in enumerate(
         panel.subfigures(1, SHOWN_TASKS, squeeze=False, wspace=0.1)[0, : len(stream)]
     ):
@@ -168,11 +197,6 @@ def _curves(ax: Axes, R: Any, first: int) -> None:
 
 def _alpha(ax: Axes, record: Record) -> None:
     ax.set(title="Intensity of regularisation", xlabel="tasks learned", ylabel="α")
-    for task, alphas in enumerate(record["traces"].get("alpha", []), start=1):
-        ax.plot(np.linspace(task, task + 1, len(alphas)), alphas, color=style.look("hm")["color"])
-    if "alpha" in record["settings"]:
-        ax.plot([1, record["settings"]["tasks"]], [record["settings"]["alpha"]] * 2)
-    if not ax.lines:
-        ax.text(0.5, 0.5, "This method has no α.", ha="center", transform=ax.transAxes)
-        ax.set_axis_off()
+    for task, alphas in enumerate(record["traces"]["alpha"], start=1):
+        ax.plot(np.linspace(task, task + 1, len(alphas)), alphas, color=style.LOOKS["hm"][0])
     ax.locator_params(axis="x", integer=True)

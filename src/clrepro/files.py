@@ -18,6 +18,8 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise _naming(path, error) from None
     finally:
         partial.unlink(missing_ok=True)
 
@@ -39,6 +41,8 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
         yield partial
         shutil.rmtree(folder, ignore_errors=True)
         partial.replace(folder)
+    except OSError as error:
+        raise _naming(folder, error) from None
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -55,3 +59,10 @@ def stage_output(folder: Path) -> Iterator[Path]:
 def _partial(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+
+
+def _naming(path: Path, error: OSError) -> OSError:
+    """A failed write names no file, or only the partial one."""
+    if error.filename and ".partial" not in str(error.filename):
+        return error
+    return OSError(error.errno, f"cannot write {path} ({error.strerror or error})")

@@ -13,11 +13,18 @@ class Handler(BaseHTTPRequestHandler):
         if name not in self.server.files:
             self.send_error(404)
             return
-        content = self.server.files[name]
-        self.send_response(200)
+        if "python-requests" in self.headers["User-Agent"] or self.server.busy:
+            self.send_error(503 if self.server.busy else 403)
+            self.server.busy = max(0, self.server.busy - 1)
+            return
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * self.server.resumes
+        content = self.server.files[name][start:]
+        self.server.starts.append(start)
+        self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write(content[: len(content) // 2] if self.server.fault else content)
+        broken = self.server.fault and len(self.server.starts) <= self.server.faults
+        self.wfile.write(content[: len(content) // 2] if broken else content)
         if self.server.fault == "stall":
             self.server.finished.wait(10)
 
@@ -27,11 +34,13 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    """Serves `files` at `url`; `fault` makes it "drop" or "stall" halfway through each."""
+    """Serves `files` at `url`; `fault` makes it "drop" or "stall" halfway, `faults` times."""
+    monkeypatch.setattr("clrepro.data.sources.download.PAUSE", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/"
         server.files, server.requested, server.fault = {}, [], None
+        server.faults, server.busy, server.resumes, server.starts = 1000, 0, True, []
         server.finished = threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server

@@ -1,6 +1,7 @@
 import io
 import pickle
 import tarfile
+from functools import partial
 from hashlib import md5
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from torchvision.datasets import CIFAR10, CIFAR100
 
-from clrepro.data.sources import cifar10, cifar100
+from clrepro.data.sources import cifar as source
 
 
 def tar(folder, files):
@@ -22,11 +23,12 @@ def tar(folder, files):
 
 
 @pytest.fixture(
-    params=[(cifar10, CIFAR10, "labels"), (cifar100, CIFAR100, "fine_labels")], ids=["10", "100"]
+    params=[("cifar10", CIFAR10, "labels"), ("cifar100", CIFAR100, "fine_labels")],
+    ids=["10", "100"],
 )
 def cifar(request, monkeypatch, server, root):
     """The published layout with two images a batch, and torchvision's constants to match."""
-    module, reader, label_key = request.param
+    dataset, reader, label_key = request.param
     batches = [name for name, _ in reader.train_list + reader.test_list]
     images = np.random.default_rng(0).integers(256, size=(len(batches), 2, 3072), dtype=np.uint8)
     files = {
@@ -42,7 +44,7 @@ def cifar(request, monkeypatch, server, root):
     monkeypatch.setattr(reader, "tgz_md5", md5(packed).hexdigest())
     monkeypatch.setattr(reader, "url", server.url + reader.filename)
     return SimpleNamespace(
-        load=module.load,
+        load=partial(source.load, dataset=dataset),
         folder=root / reader.base_folder,
         archive=root / reader.filename,
         files=files,

@@ -1,5 +1,4 @@
 import socket
-import time
 from functools import partial
 from hashlib import md5
 
@@ -48,11 +47,18 @@ def test_failure_gives_each_mirror_s_cause(server, root):
 def test_broken_transfer_ends_soon_and_leaves_nothing(server, root, monkeypatch, fault):
     monkeypatch.setattr(module, "TIMEOUTS", (1, 0.2))
     server.fault = fault
-    start = time.monotonic()
     with pytest.raises(BadFile, match="could not be downloaded"):
         download([server.url + "file"], root / "kept", check)
-    assert time.monotonic() - start < 5
+    assert len(server.requested) == module.TRIES
     assert not list(root.iterdir())
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_busy_server_and_dropped_connections_are_outlasted(server, root, contents, resumes):
+    server.busy, server.fault, server.faults, server.resumes = 2, "drop", 1, resumes
+    download([server.url + "file"], root / "kept", check)
+    assert contents() == {"kept": CONTENT}
+    assert [start > 0 for start in server.starts] == [False, resumes]
 
 
 def test_refused_connection_is_reported(root):

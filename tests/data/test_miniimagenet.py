@@ -142,7 +142,7 @@ def test_folder_per_class(root, subfolder):
 
 
 def test_strays_and_upper_case_extensions_change_nothing(root):
-    folder = write_folders(root / "mini-imagenet")
+    folder = write_folders(root / "Mini-Imagenet")
     (folder / IDS[0] / "1.png").rename(folder / IDS[0] / "1.PNG")
     (folder / "__MACOSX" / IDS[0]).mkdir(parents=True)
     for place in (folder, folder / IDS[0], folder / "__MACOSX" / IDS[0]):

@@ -19,7 +19,7 @@ def hub(monkeypatch, root):
         (local_dir / file).write_bytes(hub.content)
 
     hub = Mock(side_effect=fetch, content=WEIGHTS)
-    monkeypatch.setattr(pretrained, "hf_hub_download", hub)
+    monkeypatch.setattr(pretrained.huggingface_hub, "hf_hub_download", hub)
     monkeypatch.setattr(pretrained, "SHA256", sha256(WEIGHTS).hexdigest())
     monkeypatch.setenv("CLREPRO_DATA", str(root))
     return hub

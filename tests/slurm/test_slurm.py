@@ -7,9 +7,9 @@ from helpers import clrepro, copy_project, edit_params, tiny, wait_until
 
 from clrepro import UserError
 from clrepro.runs import slurm
+from clrepro.runs.execute import RunsFailed, sweep
+from clrepro.runs.params import Execution
 from clrepro.runs.store import Store
-from clrepro.runs.sweep import RunsFailed, sweep
-from clrepro.settings.params import Execution
 
 pytestmark = pytest.mark.slurm
 
@@ -47,10 +47,10 @@ def test_after_one_submission_the_pipeline_only_collects(tmp_path, store_root):
 def test_a_requeued_job_goes_on_from_its_checkpoint(new_store):
     entry = Store().entry(LONG)
     job = slurm.submit([entry], ON_SLURM)[entry]
-    wait_until(entry.progress_file.exists)
+    wait_until(lambda: entry.progress()[0])
     subprocess.run(["scancel", "--signal=USR2", job], check=True)  # Slurm's notice of a time limit
     wait_until(lambda: queue("%T") == ["PENDING"])
-    assert 0 < entry.fraction_done() < 1
+    assert 0 < entry.progress()[0] < 1
     subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
     resumed = sweep([LONG], Store(), ON_SLURM)[LONG]
     new_store()

@@ -7,11 +7,11 @@ OWN = "own/"  # starts the name of a user's dataset
 
 @dataclass(frozen=True)
 class DatasetFacts:
-    title: str
     classes: int
     shape: tuple[int, int, int]  # channels, height, width
     train: int
     test: int
+    title: str
 
     @property
     def block_sizes(self) -> list[int]:
@@ -21,18 +21,18 @@ class DatasetFacts:
 
 
 REAL = {
-    "mnist": DatasetFacts("MNIST", 10, (1, 28, 28), 60_000, 10_000),
-    "cifar10": DatasetFacts("CIFAR-10", 10, (3, 32, 32), 50_000, 10_000),
-    "cifar100": DatasetFacts("CIFAR-100", 100, (3, 32, 32), 50_000, 10_000),
-    "miniimagenet": DatasetFacts("miniImageNet", 100, (3, 84, 84), 50_000, 10_000),
-    "core50": DatasetFacts("CORe50", 50, (3, 84, 84), 119_895, 44_971),
+    "mnist": DatasetFacts(10, (1, 28, 28), 60_000, 10_000, title="MNIST"),
+    "cifar10": DatasetFacts(10, (3, 32, 32), 50_000, 10_000, title="CIFAR-10"),
+    "cifar100": DatasetFacts(100, (3, 32, 32), 50_000, 10_000, title="CIFAR-100"),
+    "miniimagenet": DatasetFacts(100, (3, 84, 84), 50_000, 10_000, title="miniImageNet"),
+    "core50": DatasetFacts(50, (3, 84, 84), 119_894, 44_972, title="CORe50"),
 }
 DEMO = {
-    "mnist": DatasetFacts("MNIST sample", 10, (1, 28, 28), 4_000, 1_000),
-    "cifar10": DatasetFacts("CIFAR-10 stand-in", 10, (3, 32, 32), 4_000, 1_000),
-    "cifar100": DatasetFacts("CIFAR-100 stand-in", 100, (3, 20, 20), 6_000, 2_000),
-    "miniimagenet": DatasetFacts("miniImageNet stand-in", 100, (3, 20, 20), 6_000, 2_000),
-    "core50": DatasetFacts("CORe50 stand-in", 50, (3, 20, 20), 3_000, 1_000),
+    "mnist": DatasetFacts(10, (1, 28, 28), 4_000, 1_000, title="MNIST sample"),
+    "cifar10": DatasetFacts(10, (3, 32, 32), 4_000, 1_000, title="CIFAR-10 stand-in"),
+    "cifar100": DatasetFacts(100, (3, 20, 20), 6_000, 2_000, title="CIFAR-100 stand-in"),
+    "miniimagenet": DatasetFacts(100, (3, 20, 20), 6_000, 2_000, title="miniImageNet stand-in"),
+    "core50": DatasetFacts(50, (3, 20, 20), 3_000, 1_000, title="CORe50 stand-in"),
 }
 
 

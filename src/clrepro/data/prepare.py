@@ -12,6 +12,7 @@ from clrepro import plugins
 from clrepro.data import catalog
 from clrepro.data.arrays import Arrays
 from clrepro.files import read_json, replacing_folder, write_json
+from clrepro.fingerprint import digest, with_imports
 from clrepro.paths import raw_data_root
 
 FORMAT = 1
@@ -26,34 +27,49 @@ def prepare(dataset: str, profile: str, folder: Path, source: str | None = None)
 
     `source` is a fingerprint of raw files that may change, which the copy must have come from.
     """
-    if (info := _intact(folder)) and source in (None, info.get("source")):
+    origin = {"converter": converter(dataset, profile)} | ({"source": source} if source else {})
+    if (info := _intact(folder)) and origin.items() <= info.items():
         return info
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
-        if (info := _intact(folder)) and source in (None, info.get("source")):
+        info = _intact(folder)
+        if info and "converter" not in info and dataset in catalog.REAL:
+            # The first release noted no converter, and made the arrays that ours makes.
+            write_json(folder / INFO, info := info | origin, indent=None)
+        if info and origin.items() <= info.items():
             return info
         if folder.exists() and not info:
             log.warning("%s is damaged; converting it again", folder)
         arrays, names = _load(dataset, profile)
-        info = _describe(dataset, arrays) | names | ({"source": source} if source else {})
+        info = _describe(dataset, arrays) | names | origin
         with replacing_folder(folder) as partial:
             arrays.save(partial)
             write_json(partial / INFO, info, indent=None)
         return info
 
 
-def _load(dataset: str, profile: str) -> tuple[Arrays, dict[str, Any]]:
-    def source(name: str) -> Any:
-        return import_module(f"clrepro.data.sources.{name}")
+def converter(dataset: str, profile: str) -> str:
+    """A digest of the code that reads the raw files."""
+    return digest(
+        with_imports([Path(__file__).parent / "sources" / f"{_module(dataset, profile)}.py"])
+    )
 
+
+def _module(dataset: str, profile: str) -> str:
     if dataset.startswith(catalog.OWN):
+        return "own"
+    return "demo" if profile == "demo" else "cifar" if dataset.startswith("cifar") else dataset
+
+
+def _load(dataset: str, profile: str) -> tuple[Arrays, dict[str, Any]]:
+    # By name, since some take seconds to import.
+    load = import_module(f"clrepro.data.sources.{(module := _module(dataset, profile))}").load
+    if module == "own":
         name = dataset.removeprefix(catalog.OWN)
-        arrays, class_names = source("own").load(plugins.found("datasets")[name])
+        arrays, class_names = load(plugins.found("datasets")[name])
         return arrays, {"title": name, "class_names": class_names}
-    title = {"title": catalog.facts(dataset, profile).title}
-    if profile == "demo":
-        return source("demo").load(dataset), title
-    return source(dataset).load(raw_data_root()), title
+    arguments: list[Any] = [raw_data_root()] * (module != "demo") + [dataset] * (module != dataset)
+    return load(*arguments), {"title": catalog.facts(dataset, profile).title}
 
 
 def _intact(folder: Path) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+import huggingface_hub
 
 from clrepro.data.sources.download import staged
 from clrepro.data.sources.faults import BadFile, advising, verify
@@ -32,7 +32,7 @@ def resnet18_weights() -> Path:
 def _fetch(path: Path) -> None:
     try:
         with staged(path) as partial:
-            hf_hub_download(REPOSITORY, FILE, local_dir=partial.parent)
+            huggingface_hub.hf_hub_download(REPOSITORY, FILE, local_dir=partial.parent)
             verify(partial, SHA256, "sha256")
     except Exception as error:  # the hub's errors share no base class
         cause = f"the file sent {error.problem}" if isinstance(error, BadFile) else error

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clrepro.data.transforms import Permutation, Transform
+from clrepro.data.transforms import Transform
 
 
 @dataclass(slots=True)
 class Batch:
-    """Images in [0, 1], labels within their task, and task indices."""
+    """Images, labels that index the model's logits, and task indices."""
 
     x: Tensor
     y: Tensor
@@ -45,34 +45,6 @@ class Batch:
         if self.weight is None:
             return _filled(len(self), factor / len(self), self.x.device)
         return self.weight * factor
-
-
-class Deferred(Batch):
-    """Scales and permutes its pixels only if `x` is read. An MLP can do that to its weights."""
-
-    pending: Permutation | None = None  # while set, `pixels` are the dataset's own uint8
-
-    @classmethod
-    def of(cls, pixels: Tensor, y: Tensor, task: Tensor, permutation: Permutation) -> "Deferred":
-        batch = cls(pixels, y, task)
-        batch.pending = permutation
-        return batch
-
-    @property
-    def x(self) -> Tensor:
-        if self.pending:
-            self.x = self.pending(self.pixels.float()).div_(255)
-        return self.pixels
-
-    @x.setter
-    def x(self, images: Tensor) -> None:
-        self.pixels, self.pending = images, None
-
-    def __getitem__(self, rows: slice | Tensor) -> Batch:
-        if not self.pending or self.stored is not None:
-            return super().__getitem__(rows)
-        pixels, y, task = (_select(values, rows) for values in (self.pixels, self.y, self.task))
-        return self.of(pixels, y, task, self.pending)
 
 
 @lru_cache
@@ -130,13 +102,10 @@ class Samples(Source):
         return self.rows.shape[0]
 
     def take(self, positions: Tensor) -> Batch:
-        positions = positions.to(self.rows.device)
+        positions = positions.to(self.rows.device, non_blocking=True)
         pixels = self.images.index_select(0, self.rows.index_select(0, positions))
         y = self.labels.index_select(0, positions)
-        task = torch.full_like(y, self.task)
-        if isinstance(self.transform, Permutation):
-            return Deferred.of(pixels, y, task, self.transform)
-        return Batch(self.transform(pixels.float().div_(255)), y, task)
+        return Batch(self.transform(pixels.float().div_(255)), y, torch.full_like(y, self.task))
 
 
 @dataclass
@@ -149,7 +118,7 @@ class Held(Source):
         return len(self.batch)
 
     def take(self, positions: Tensor) -> Batch:
-        return self.batch[positions.to(self.batch.y.device)]
+        return self.batch[positions.to(self.batch.y.device, non_blocking=True)]
 
 
 class Union(Source):
@@ -171,4 +140,4 @@ class Union(Source):
         batch = concatenate(
             [task.take(group - start) for task, group, start in parts if len(group)]
         )
-        return batch[origin.argsort().to(batch.y.device)]
+        return batch[origin.argsort().to(batch.y.device, non_blocking=True)]

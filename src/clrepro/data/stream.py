@@ -12,7 +12,7 @@ from clrepro.data.arrays import Arrays
 from clrepro.data.benchmarks import Benchmark
 from clrepro.data.draws import Indices
 from clrepro.data.samples import Samples
-from clrepro.data.transforms import Permutation, Rotation, Transform
+from clrepro.data.transforms import Permutation, Rotation, Standardised, Transform
 from clrepro.settings.common import CommonSettings
 
 
@@ -29,8 +29,11 @@ class Stream:
     ) -> None:
         self.benchmark, self.settings, self.seed, self.device = benchmark, settings, seed, device
         self.transforms = list(islice(self._transforms(data.train_images.shape[-1]), len(self)))
-        self.classes = self._class_order(int(data.train_labels.max()) + 1)
+        self.classes = benchmark.class_order(settings, int(data.train_labels.max()) + 1)
         images = torch.from_numpy(data.train_images).to(device)
+        if settings.pixels == "standardised":
+            moments = _channel_moments(images)
+            self.transforms = [Standardised(first, *moments) for first in self.transforms]
         everything = np.arange(len(data.train_labels))
         if settings.stream == "test":
             test_images = torch.from_numpy(data.test_images).to(device)
@@ -80,6 +83,7 @@ class Stream:
             own = self.classes[task * size : (task + 1) * size]
             rows = rows[np.isin(labels[rows], own)]
             labels = (labels[:, None] == own).argmax(1)
+            labels += task * size if self.settings.scenario == "class" else 0
         if limit and limit < len(rows):
             rows = rng.choice(rows, limit, replace=False)
         tensors = (torch.from_numpy(array).to(self.device) for array in (rows, labels[rows]))
@@ -101,16 +105,6 @@ class Stream:
             drawn = (Permutation(draws.pixel_order(order, block), self.device) for order in orders)
         return chain([Transform()], drawn) if s.plain_first else drawn
 
-    def _class_order(self, classes: int) -> Indices:
-        """One split for all seeds, as in the NCCL paper. Tuning gets the spare classes, if any."""
-        order, chosen = np.arange(classes), self.settings.class_order
-        if isinstance(chosen, int):
-            order = draws.generator("classes", chosen).permutation(classes)
-        elif chosen is None and self.benchmark.shuffle_classes:
-            order = draws.generator("classes").permutation(classes)
-        spare = self.benchmark.spare_classes
-        return order[-spare:] if spare and self.settings.stream == "tuning" else order
-
     def _held_out(self, labels: Indices) -> Indices:
         """The same share of each class, and the same images for every seed."""
         rng = draws.generator("held out")
@@ -118,3 +112,17 @@ class Stream:
         share = self.benchmark.held_out
         picks = [rng.choice(rows, round(len(rows) * share), replace=False) for rows in classes]
         return np.sort(np.concatenate(picks))
+
+
+def _channel_moments(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """From a count of each grey level, which is exact and needs no copy in floats."""
+    counts = torch.stack(
+        [channel.flatten().bincount(minlength=256) for channel in images.unbind(1)]
+    )
+    shares, levels = (
+        counts / counts.sum(1, keepdim=True),
+        torch.linspace(0, 1, 256).to(images.device),
+    )
+    mean = shares @ levels
+    sd = (shares @ levels.square() - mean.square()).clamp(min=1e-6).sqrt()
+    return mean.view(-1, 1, 1), sd.view(-1, 1, 1)

@@ -3,17 +3,11 @@
 Passes over the memory update BatchNorm statistics.
 """
 
-from __future__ import annotations
+from torch import Tensor
 
-from typing import TYPE_CHECKING, Any
-
+from clrepro.data.samples import Batch
 from clrepro.methods.replay import Episodic
 from clrepro.settings.common import Count
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Batch
 
 
 class AGEM(Episodic):
@@ -30,12 +24,7 @@ class AGEM(Episodic):
         g = self.model.gradient(batch)
         self.model.descend(g if r is None else project(g, r), self.settings.lr)
 
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        reference = min(settings.reference, settings.memory * (settings.tasks - 1) / 2)
-        return [settings.batch_size, reference] * settings.steps
-
 
 def project(g: Tensor, r: Tensor) -> Tensor:
     agreement = g.dot(r)
-    return g - agreement / r.dot(r) * r if agreement < 0 else g
+    return g - (agreement / r.dot(r)).where(agreement < 0, 0) * r

@@ -1,31 +1,27 @@
 """What every method is: typed settings, `observe(batch)`, and optional hooks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from clrepro.data.draws import generator
+from clrepro.data.samples import Batch, Source
+from clrepro.errors import UserError
+from clrepro.methods.context import Context
+from clrepro.models.average import Average
+from clrepro.models.learner import Learner, Snapshot
 from clrepro.settings.common import CommonSettings
-
-if TYPE_CHECKING:
-    from clrepro.context import Context
-    from clrepro.data.samples import Batch, Source
-    from clrepro.models.learner import Learner, Snapshot
 
 
 class Method:
-    """Attributes are checkpointed at each task boundary, unless their name starts with "_".
-
-    They may be tensors, numbers, lists and dicts of those, or objects with a `state_dict`.
-    """
+    """Attributes are checkpointed at each task boundary, unless their name starts with "_"."""
 
     class Settings(CommonSettings):
         pass
 
     title: ClassVar[str]
     joint: ClassVar[bool] = False  # learn the union of all tasks at once
+    needs_task: ClassVar[bool] = False  # at test time
 
     def __init_subclass__(cls) -> None:
         cls.title = vars(cls).get("title", cls.__name__)
@@ -34,10 +30,13 @@ class Method:
         self.settings: Method.Settings = settings
         self.context = context
         self.model = self.build_model()
+        self.model.use_optimizer(context.settings)
+        self.weight_average = Average(self.model, context.settings.average)
         self.task = 0
         self.rng = generator(context.seed)
         self.traces: dict[str, list[Any]] = {}  # goes into the run record
-        self.setup()
+        with context.seeded("setup"):
+            self.setup()
 
     def build_model(self) -> Learner:
         return self.context.learner(self.context.network())
@@ -56,16 +55,31 @@ class Method:
         """One of the `steps` updates that an incoming batch is allowed."""
         self.model.descend(self.model.gradient(batch), self.settings.lr)
 
-    def held(self, recent: Batch) -> Batch:
-        """The samples for `statistics=recomputed`: the task's last few, unless more are kept."""
+    def samples_held(self, recent: Batch) -> Batch:
+        """From which BatchNorm's statistics may be recomputed: the last few, or a memory."""
         return recent
 
     def end_task(self, data: Source) -> None:
         """Called after the task's last batch, before evaluation."""
 
     def weights_for(self, task: int) -> Snapshot | None:
-        """The weights with which to evaluate a task, if not the current ones."""
-        return None
+        """Parts of `model.snapshot()` to evaluate a task with, in place of the live ones."""
+        return self.weight_average.weights
+
+    @classmethod
+    def check_settings(cls, s: Any) -> None:
+        """Refuse combinations without a meaning."""
+        if cls.needs_task and s.scenario != "task":
+            raise UserError(
+                f"{cls.title} needs each test sample's task, which scenario={s.scenario} "
+                "withholds. Use scenario=task."
+            )
+        if s.momentum and s.optimizer == "adam":
+            raise UserError("momentum is a setting of optimizer=sgd. Adam has its own.")
+        if s.average is not None and cls.weights_for is not Method.weights_for:
+            raise UserError(
+                f"{cls.title} chooses the weights that it evaluates. Leave average out."
+            )
 
     @classmethod
     def prerequisite(cls, benchmark: str, settings: Any) -> tuple[str, str, dict[str, Any]] | None:
@@ -77,37 +91,9 @@ class Method:
         """The other method that these settings turn this one into. No search may choose them."""
         return None
 
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        """Roughly, the sizes of the gradient passes per incoming batch, for time estimates."""
-        return [settings.batch_size] * settings.steps
-
     @contextmanager
     def starting(self, task: int) -> Iterator[None]:
         self.task = task
         self.rng = generator(self.context.seed, self.settings.stream, "method", task)
         with self.context.seeded("method", task):
             yield
-
-    def own_state(self) -> dict[str, Any]:
-        """What the method keeps beside the model."""
-        shared = ("settings", "context", "model", "task", "rng", "traces")
-        return {
-            name: value.state_dict() if hasattr(value, "state_dict") else value
-            for name, value in vars(self).items()
-            if name not in shared and not name.startswith("_")
-        }
-
-    def state_dict(self) -> dict[str, Any]:
-        loop = {"task": self.task, "traces": self.traces, "passes": dict(self.model.passes)}
-        return loop | {"model": self.model.state(), "method": self.own_state()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.task, self.traces = state["task"], state["traces"]
-        self.model.restore(state["model"])
-        self.model.passes.update(state["passes"])
-        for name, value in state["method"].items():
-            if hasattr(getattr(self, name, None), "load_state_dict"):
-                getattr(self, name).load_state_dict(value)
-            else:
-                setattr(self, name, value)

@@ -1,22 +1,21 @@
 """CCLL: task-specific calibration modules on a shared ResNet, with no replay."""
 
-from __future__ import annotations
+from typing import Literal, Self
 
-from typing import TYPE_CHECKING, Any, Literal, Self
-
+import torch
 from pydantic import model_validator
 
+from clrepro.data.samples import Batch, Source
 from clrepro.errors import UserError
 from clrepro.methods.base import Method
+from clrepro.models.ccll_modules import is_task_specific, with_calibration
+from clrepro.models.learner import Learner, Snapshot
 from clrepro.settings.common import Rate, Weight
-
-if TYPE_CHECKING:
-    from clrepro.data.samples import Batch, Source
-    from clrepro.models.learner import Learner, Snapshot
 
 
 class CCLL(Method):
     title = "CCLL"
+    needs_task = True
 
     class Settings(Method.Settings):
         base: Literal["frozen", "trained"] = "frozen"  # after the first task
@@ -37,15 +36,11 @@ class CCLL(Method):
     settings: Settings
 
     def build_model(self) -> Learner:
-        from clrepro.models.ccll_modules import with_calibration
-
         gate = self.settings.initial_gate
         network = self.context.network(adapt=lambda base: with_calibration(base, gate))
         return self.context.learner(network)
 
     def setup(self) -> None:
-        from clrepro.models.ccll_modules import is_task_specific
-
         flat, network = self.model.flat, self.model.network
         trained = self.settings.base == "trained"
         flags = [trained or is_task_specific(network, p) for p in flat.parameters]
@@ -60,7 +55,9 @@ class CCLL(Method):
     def update(self, batch: Batch) -> None:
         s, g = self.settings, self.model.gradient(batch)
         if self.task and s.base == "frozen":
-            self.model.descend(g * self._own, s.module_lr or s.lr)
+            theta, before = self.model.theta, self.model.theta.clone()
+            self.model.descend(g, s.module_lr or s.lr)
+            torch.where(self._own, theta, before, out=theta)  # whatever the optimiser has done
         else:
             self.model.descend(g, s.lr)
 
@@ -69,7 +66,3 @@ class CCLL(Method):
             return None
         stored = self.earlier[task]
         return stored | {"theta": self.model.theta.masked_scatter(self._own, stored["theta"])}
-
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        return super().passes(settings) * 2  # the modules about double a pass

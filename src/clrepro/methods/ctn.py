@@ -3,32 +3,29 @@
 Inner and outer passes both update BatchNorm statistics.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from clrepro.data.samples import Batch, Source
+from clrepro.errors import UserError
 from clrepro.methods.er_distill import ERDistill
+from clrepro.models.controller import ControlledLearner, controlled
 from clrepro.settings.common import Count, Weight
-
-if TYPE_CHECKING:
-    from clrepro.data.samples import Batch, Source
-    from clrepro.models.controller import ControlledLearner
 
 SLOTS_PER_SEMANTIC_SLOT = 5
 
 
 class CTN(ERDistill):
     title = "CTN"
+    needs_task = True
 
     class Settings(ERDistill.Settings):
         model: Literal["mlp", "resnet", "pretrained"] = "mlp"
         memory: int = Field(default=50, ge=SLOTS_PER_SEMANTIC_SLOT, le=1_000_000)
-        batch_size: int = Field(
-            default=10, ge=3, le=1_000_000
-        )  # one is held out; BatchNorm needs two
+        # One sample is held out, and BatchNorm needs two.
+        batch_size: int = Field(default=10, ge=3, le=1_000_000)
         outer_lr: Weight = 0.1
         inner_steps: Count = 2  # of the `steps` updates, how many come between outer steps
         embedding: int = Field(default=16, ge=1, le=4096)
@@ -37,18 +34,16 @@ class CTN(ERDistill):
     model: ControlledLearner
 
     def build_model(self) -> ControlledLearner:
-        from clrepro.models.controller import ControlledLearner, controlled
-
         s = self.settings
         network = self.context.network(adapt=lambda base: controlled(base, s.tasks, s.embedding))
-        return ControlledLearner(network, self.context.head_size)
+        return self.context.learner(network, ControlledLearner)
 
     def setup(self) -> None:
-        super().setup()
-        self.semantic = self.context.memory(self.settings.memory - self.episodic_slots())
+        self.semantic = self.context.memory(self.settings.memory // SLOTS_PER_SEMANTIC_SLOT)
 
-    def episodic_slots(self) -> int:
-        return self.settings.memory - self.settings.memory // SLOTS_PER_SEMANTIC_SLOT
+    @staticmethod
+    def episodic_slots(s: Any) -> int:
+        return s.memory - s.memory // SLOTS_PER_SEMANTIC_SLOT
 
     def begin_task(self, data: Source) -> None:
         super().begin_task(data)
@@ -81,7 +76,7 @@ class CTN(ERDistill):
             self.model.phi.sub_((g / rounds).clamp(-1, 1), alpha=self.settings.outer_lr)
 
     @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        held_out = settings.memory // SLOTS_PER_SEMANTIC_SLOT * settings.tasks / 2
-        rounds = math.ceil(settings.steps / settings.inner_steps)
-        return super().passes(settings) + [held_out / 3] * rounds  # little backward work
+    def check_settings(cls, s: Any) -> None:
+        super().check_settings(s)
+        if s.memory_total:
+            raise UserError("CTN holds out a share of each task's memory. Set memory instead.")

@@ -1,16 +1,12 @@
 """ER with distillation: CTN's inner step, without its controller."""
 
-from __future__ import annotations
+from typing import Literal
 
-from typing import TYPE_CHECKING
+from torch import Tensor
 
+from clrepro.data.samples import Batch, Source
 from clrepro.methods.replay import Replay, kl_divergence
 from clrepro.settings.common import Rate, Weight
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Batch, Source
 
 
 class ERDistill(Replay):
@@ -19,6 +15,7 @@ class ERDistill(Replay):
 
     class Settings(Replay.Settings):
         distill: Weight = 10.0  # the weight of KL(stored ‖ current), per sample
+        replay_from: Literal["past"] = "past"  # a task's logits are stored at its end
         temperature: Rate = 5.0
 
     settings: Settings

@@ -4,14 +4,8 @@
 So EWC is online EWC with θ̄ for its anchor, and two vectors stand for all tasks.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from clrepro.data.samples import Source
 from clrepro.methods.oewc import OnlineEWC
-
-if TYPE_CHECKING:
-    from clrepro.data.samples import Source
 
 
 class EWC(OnlineEWC):

@@ -3,20 +3,15 @@
 Passes over the memory update BatchNorm statistics.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
+import scipy
+from torch import Tensor
 
+from clrepro.data.samples import Batch, Source
 from clrepro.methods.replay import Episodic
+from clrepro.models.fast.gem import Factored
+from clrepro.models.fast.mlp import MLPLearner
 from clrepro.settings.common import Weight
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Batch, Source
-    from clrepro.models.past_gradients import Factored
 
 # The ridge is at least this share of a row's squared length: float32 cannot resolve less.
 LEAST_RELATIVE_RIDGE = 1e-6
@@ -32,23 +27,32 @@ class GEM(Episodic):
     settings: Settings
 
     def begin_task(self, data: Source) -> None:
-        from clrepro.models.past_gradients import past_gradients
-
         super().begin_task(data)
-        sizes = list(map(len, self.memory.past_tasks()))
-        self._past = past_gradients(self.model, self.memory.past, sizes)
         self.traces.setdefault("projections", []).append(0)
+        self._factored = None  # the same G, three times as quick
+        if isinstance(self.model, MLPLearner) and (tasks := self.memory.past_tasks()):
+            self._factored = Factored(self.model, self.memory.past, list(map(len, tasks)))
 
     def update(self, batch: Batch) -> None:
-        g, G, Gg = self._past.compare(batch)
+        s, (g, G, Gg) = self.settings, self.compare(batch)
         if (Gg < 0).any():
-            g = project(g, G, self.settings.margin, self.settings.ridge)
+            g = project(g, G, s.margin, s.ridge)
             self.traces["projections"][-1] += 1
-        self._past.descend(g, self.settings.lr)
+        self.model.descend(g, s.lr)
+        if self._factored:
+            self._factored.follow(g, s.lr)
 
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        return [settings.batch_size, *[settings.memory] * (settings.tasks // 2)] * settings.steps
+    def compare(self, batch: Batch) -> tuple[Tensor, Tensor | Factored, Tensor]:
+        """The batch's gradient g; G, whose rows are the gradients on each past task; and Gg."""
+        if self._factored:
+            g, Gg = self._factored.compare(batch)
+            return g, self._factored, Gg
+        tasks = self.memory.past_tasks()
+        G = self.model.theta.new_empty(len(tasks), len(self.model.theta))
+        for row, task in zip(G, tasks, strict=True):
+            row.copy_(self.model.gradient(task))
+        g = self.model.gradient(batch)
+        return g, G, G @ g
 
 
 def project(g: Tensor, G: Tensor | Factored, margin: float, ridge: float) -> Tensor:
@@ -73,8 +77,6 @@ def project(g: Tensor, G: Tensor | Factored, margin: float, ridge: float) -> Ten
 
 def _solve(gram: Tensor, q: Tensor, ridge: float) -> Tensor:
     """The u ≥ 0 that minimises ½uᵀ(gram + εI)u + qᵀu."""
-    from scipy.optimize import nnls
-
     P, linear = gram.cpu().double().numpy(), q.cpu().double().numpy()
     if not (np.isfinite(P).all() and np.isfinite(linear).all()):
         return q * float("nan")  # the run has diverged, and the loop will say so
@@ -84,5 +86,5 @@ def _solve(gram: Tensor, q: Tensor, ridge: float) -> Tensor:
     values, vectors = np.linalg.eigh(P / np.outer(length, length))
     root = np.sqrt(values.clip(LEAST_RELATIVE_RIDGE / 2))
     target = -(vectors.T @ (linear / length)) / root
-    scaled, _ = nnls(root[:, None] * vectors.T, target, maxiter=100 * len(q))
+    scaled, _ = scipy.optimize.nnls(root[:, None] * vectors.T, target, maxiter=100 * len(q))
     return q.new_tensor(scaled / length)

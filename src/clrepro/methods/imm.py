@@ -3,17 +3,13 @@
 BatchNorm statistics are not merged: evaluation uses the latest.
 """
 
-from __future__ import annotations
+from typing import Literal
 
-from typing import TYPE_CHECKING, Literal
+from torch import Tensor
 
+from clrepro.data.samples import Source
 from clrepro.methods.penalty import FisherMethod
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Source
-    from clrepro.models.learner import Snapshot
+from clrepro.models.learner import Snapshot
 
 FISHER_FLOOR = 1e-8
 
@@ -35,5 +31,7 @@ class IMM(FisherMethod):
         self.weighted_sum += weight * self.model.theta
         self.total_weight += weight
 
-    def weights_for(self, task: int) -> Snapshot:
+    def weights_for(self, task: int) -> Snapshot | None:
+        if isinstance(self.total_weight, float) and not self.total_weight:
+            return None  # within the first task
         return {"theta": self.weighted_sum / self.total_weight}

@@ -1,18 +1,15 @@
 """Independent: a model of its own for each task."""
 
-from __future__ import annotations
+from typing import Literal
 
-from typing import TYPE_CHECKING, Literal
-
+from clrepro.data.samples import Source
 from clrepro.methods.base import Method
-
-if TYPE_CHECKING:
-    from clrepro.data.samples import Source
-    from clrepro.models.learner import Snapshot
+from clrepro.models.learner import Snapshot
 
 
 class Independent(Method):
     title = "Independent"
+    needs_task = True
 
     class Settings(Method.Settings):
         start: Literal["fresh", "previous"] = "fresh"  # GEM's code copies the previous task's model
@@ -25,8 +22,8 @@ class Independent(Method):
     def begin_task(self, data: Source) -> None:
         if self.task:
             self.earlier.append(self.model.snapshot())
-        if self.task and self.settings.start == "fresh":
-            self.model.restore(self.context.learner(self.context.network(self.task)).state())
+            fresh = self.context.learner(self.context.network(self.task))
+            self.model.restart(fresh.state() if self.settings.start == "fresh" else None)
 
     def weights_for(self, task: int) -> Snapshot | None:
         return self.earlier[task] if task < self.task else None

@@ -3,16 +3,12 @@
 BatchNorm statistics are not interpolated: they keep the values that the steps gave them.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
+from clrepro.data.samples import Batch
 from clrepro.methods.er import ER
-
-if TYPE_CHECKING:
-    from clrepro.data.samples import Batch
 
 
 class MER(ER):

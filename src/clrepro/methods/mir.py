@@ -1,16 +1,12 @@
 """MIR: replay the memories whose loss the incoming batch's step would raise most."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from torch import Tensor
 
+from clrepro.data.samples import Batch
 from clrepro.methods.replay import Replay
 from clrepro.settings.common import Count
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Batch
 
 
 class MIR(Replay):
@@ -23,7 +19,7 @@ class MIR(Replay):
 
     def update(self, batch: Batch) -> None:
         s = self.settings
-        old = self.memory.sample(max(s.candidates, s.replay), self.rng)
+        old = self.replay_batch(max(s.candidates, s.replay))
         if len(old) > s.replay:
             old = old[self.interference(batch, old).topk(s.replay).indices]
         self.model.step(batch.plus(old), s.lr)
@@ -43,8 +39,3 @@ class MIR(Replay):
     @classmethod
     def reduces_to(cls, settings: Any) -> str | None:
         return "er" if settings.candidates <= settings.replay else None
-
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        scoring = [settings.batch_size, settings.candidates * 2 / 3]  # two forward passes
-        return super().passes(settings) + scoring * settings.steps

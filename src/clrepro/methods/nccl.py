@@ -1,23 +1,20 @@
 """NCCL: replay trains the base; a consolidation loss trains its calibrators (Yin et al., 2021).
 
 Only inner passes update BatchNorm statistics, and outer batches are drawn apart from inner ones.
-So with frozen calibrators nothing else changes.
+So with frozen calibrators nothing else changes. notebooks/nccl_method.ipynb has the same method
+in plain autograd.
 """
 
-from __future__ import annotations
+from typing import Literal
 
-import math
-from typing import TYPE_CHECKING, Any, Literal
+import torch
+from torch import Tensor
 
+from clrepro.data.samples import Batch, Source
 from clrepro.methods.er_distill import ERDistill
 from clrepro.methods.replay import kl_divergence
+from clrepro.models.calibration import CalibratedLearner
 from clrepro.settings.common import Count, Weight
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Batch, Source
-    from clrepro.models.calibration import CalibratedLearner
 
 
 class NCCL(ERDistill):
@@ -44,22 +41,19 @@ class NCCL(ERDistill):
     model: CalibratedLearner
 
     def build_model(self) -> CalibratedLearner:
-        from clrepro.models.calibration import CalibratedLearner
-
         s = self.settings
         initial_lambda = 0.0 if s.calibrate == "weights" else s.initial_lambda
         after_norm = s.lambda_position == "after-norm"
         return CalibratedLearner(super().build_model(), s.layers, initial_lambda, after_norm)
 
     def setup(self) -> None:
-        super().setup()
         self.anchor = self.model.calibrated_weights()  # θ̃ᵗ
         self.fisher: Tensor | None = None  # Λ, when taken at the end of a task
 
     def begin_task(self, data: Source) -> None:
         super().begin_task(data)
         self._outer_rng = self.rng.spawn(1)[0]
-        self._terms: list[tuple[float, float]] = []
+        self._terms: list[Tensor] = []
 
     def observe(self, batch: Batch) -> None:
         """Algorithm 1, lines 6-16. `update` is the inner step."""
@@ -88,14 +82,13 @@ class NCCL(ERDistill):
 
     def consolidation_gradients(self, old: Batch) -> tuple[Tensor, Tensor]:
         """∇ψ and ∇λ of Eq. 5: ½(θ̃ − θ̃ᵗ)ᵀΛ(θ̃ − θ̃ᵗ) + β·KL, with Λ held constant."""
-        s, term_a, term_b = self.settings, 0.0, 0.0
+        s, terms = self.settings, old.x.new_zeros(2)  # (a) and (b), for the traces
 
         def distillation(logits: Tensor) -> Tensor:
-            nonlocal term_b
             assert old.stored is not None
             p, q = (logits, old.stored) if s.kl == "current-stored" else (old.stored, logits)
             kl = kl_divergence(p, q, s.temperature)
-            term_b = s.beta * kl.item()
+            terms[1] = s.beta * kl.detach()
             return kl
 
         g, to_lambda = self.model.gradients(old, distillation)  # Eq. 6
@@ -104,9 +97,9 @@ class NCCL(ERDistill):
         if importance is not None:
             drift = self.model.calibrated_weights().sub_(self.anchor)
             pull = importance * drift
-            term_a = pull.dot(drift).item() / 2
+            terms[0] = pull.dot(drift) / 2
             g += pull
-        self._terms.append((term_a, term_b))
+        self._terms.append(terms)
         return self.model.psi_gradient(g), s.beta * to_lambda
 
     def end_task(self, data: Source) -> None:
@@ -115,10 +108,7 @@ class NCCL(ERDistill):
         self.anchor = self.model.calibrated_weights()
         if s.importance == "task" and len(self.memory.everything):
             self.fisher = self.model.sampled_fisher(self.memory.everything, self.rng)
-        for name, values in zip(("term_a", "term_b"), zip(*self._terms, strict=True), strict=False):
-            self.traces.setdefault(name, []).append(sum(values) / len(values))
-
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        rounds = math.ceil(settings.steps / settings.inner_steps) if settings.outer_lr else 0
-        return super().passes(settings) + [settings.replay] * rounds
+        if self._terms:
+            means = torch.stack(self._terms).mean(0).tolist()
+            for name, mean in zip(("term_a", "term_b"), means, strict=True):
+                self.traces.setdefault(name, []).append(mean)

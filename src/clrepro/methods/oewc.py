@@ -1,14 +1,8 @@
 """Online EWC (HM Eq. 4): one anchor, the latest, and the undecayed sum of Fishers."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from clrepro.data.samples import Batch, Source
 from clrepro.methods.penalty import Penalised
 from clrepro.settings.common import Weight
-
-if TYPE_CHECKING:
-    from clrepro.data.samples import Batch, Source
 
 
 class OnlineEWC(Penalised):

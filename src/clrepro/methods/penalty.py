@@ -1,16 +1,13 @@
 """What EWC, online EWC, HM and IMM share: the Fisher, and a step under a quadratic penalty."""
 
-from __future__ import annotations
-
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from torch import Tensor
+
+from clrepro.data.samples import Source
+from clrepro.errors import UserError
 from clrepro.methods.base import Method
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from clrepro.data.samples import Source
 
 BATCHES_IN_BATCH_FISHER = 100
 
@@ -31,10 +28,6 @@ class FisherMethod(Method):
                 total += self.model.gradient(batch).square()
         return total
 
-    @classmethod
-    def passes(cls, settings: Any) -> list[float]:
-        return [*super().passes(settings), settings.batch_size]
-
 
 class Penalised(FisherMethod):
     """SGD on CE + (α/2)·Σ_k F_k(θ_k − θ*_k)² (HM Eq. 4)."""
@@ -51,9 +44,21 @@ class Penalised(FisherMethod):
     def drift(self) -> Tensor:
         return self.model.theta - self.anchor
 
-    def descend(self, g: Tensor, alpha: float, drift: Tensor) -> None:
+    def descend(self, g: Tensor, alpha: float | Tensor, drift: Tensor) -> None:
         """Step along ĝ = g + α·F⊙(θ − θ*) (HM Eq. 9). Overwrites g."""
-        g.addcmul_(self.fisher, drift, value=alpha)
+        if isinstance(alpha, Tensor):
+            g.addcmul_(self.fisher, alpha * drift)
+        else:
+            g.addcmul_(self.fisher, drift, value=alpha)
         if self.settings.implicit:
             g /= (self.fisher * (self.settings.lr * alpha)).add_(1)
         self.model.descend(g, self.settings.lr)
+
+    @classmethod
+    def check_settings(cls, s: Any) -> None:
+        super().check_settings(s)
+        if s.implicit and not s.plain_sgd:
+            raise UserError(
+                "the implicit step is solved for plain SGD. Leave out optimizer, momentum and "
+                "weight_decay, or set implicit=false."
+            )

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from clrepro.data.samples import Batch, Held, Samples
+from clrepro.data.samples import Batch, Held, Source
 from clrepro.errors import UserError
 from clrepro.models.flat import Flat
 from clrepro.models.learner import Learner, Loss, Snapshot
@@ -40,10 +40,18 @@ class CalibratedLearner(Learner):
             shape = layer.weight.shape
             per_kernel = shape[:2] if isinstance(layer, nn.Conv2d) else shape[:1]  # Eq. 1
             self.psi.append(self._factor(per_kernel, 1.0, [index[layer.weight]]))
-            scaled = norm if norm and after_norm else layer
+            scaled = norm if norm and after_norm and norm.affine else layer
+            if not all(parameter.requires_grad for parameter in scaled.parameters()):
+                name = next(name for name, m in self.network.named_modules() if m is scaled)
+                raise UserError(
+                    f"NCCL scales the weight and bias of the layer '{name}', and one is frozen. "
+                    "Train both, or freeze the whole layer."
+                )
             targets = [index[parameter] for parameter in scaled.parameters()]
             self.lam.append(self._factor(shape[:1], initial_lambda, targets))  # Eq. 3
-            if norm and not after_norm:  # keep pretrained statistics true of the scaled output
+            if (
+                norm and scaled is layer and norm.track_running_stats
+            ):  # keep them true of the output
                 norm.get_buffer("running_mean").mul_(1 + initial_lambda)
                 norm.get_buffer("running_var").mul_((1 + initial_lambda) ** 2)
         self.calibrators = Flat(factor.values for factor in [*self.psi, *self.lam])
@@ -63,15 +71,12 @@ class CalibratedLearner(Learner):
     def predict(self, batch: Batch) -> Tensor:
         return self._loaded(self._tiles()).predict(batch)
 
-    def accuracy(self, data: Samples) -> float:
-        return self._loaded(self._tiles()).accuracy(data)
+    def accuracy(self, data: Source, classes: int | None = None) -> float:
+        return self._loaded(self._tiles()).accuracy(data, classes)
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
         tiles = self._tiles()
         return self._scale(self._loaded(tiles).gradient(batch, extra), tiles)
-
-    def step(self, batch: Batch, lr: float, extra: Loss | None = None) -> None:
-        self.descend(self.gradient(batch, extra), lr)  # the network holds θ̃, not θ
 
     def gradients(self, batch: Batch, loss: Loss) -> tuple[Tensor, Tensor]:
         """The gradients of `loss` alone with respect to θ̃ (Eq. 6) and to λ."""
@@ -139,7 +144,9 @@ def _calibrated_layers(
     pairs = [
         (layer, following if isinstance(following, nn.BatchNorm1d | nn.BatchNorm2d) else None)
         for layer, following in zip(modules, [*modules[1:], None], strict=True)
-        if isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.requires_grad
+        if isinstance(layer, nn.Linear | nn.Conv2d)
+        and isinstance(layer.weight, nn.Parameter)  # not computed, as by weight_norm
+        and layer.weight.requires_grad
     ]
     if not pairs:
         raise UserError("NCCL calibrates nn.Linear and nn.Conv2d layers. Give the model one.")

@@ -1,6 +1,7 @@
 """CTN's controller, which adapts a backbone's features to each sample's task."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -60,8 +61,8 @@ class ControlledLearner(Learner):
 
     network: ControlledMLP | ControlledResNet
 
-    def __init__(self, network: ControlledMLP | ControlledResNet, head_size: int | None) -> None:
-        super().__init__(network, head_size)
+    def __init__(self, network: ControlledMLP | ControlledResNet, *rest: Any, **options: Any):
+        super().__init__(network, *rest, **options)
         self.controller = Flat(network.controller.parameters())
         self.phi = self.controller.vector
 
@@ -71,11 +72,10 @@ class ControlledLearner(Learner):
     def vectors(self) -> Snapshot:
         return {"theta": self.theta, "controller": self.phi}
 
-    def logits(self, batch: Batch) -> Tensor:
-        return self._own_head(self.network(batch.x, batch.task), batch.task)
+    def outputs(self, x: Tensor, task: Tensor) -> Tensor:
+        return self.network(x, task)
 
     def controller_gradient(self, batch: Batch) -> Tensor:
-        self.count(len(batch))
         return self.controller.gradient(cross_entropy(self.logits(batch), batch))
 
 

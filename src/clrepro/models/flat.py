@@ -39,12 +39,4 @@ class Flat:
         return vector
 
     def gradient(self, loss: Tensor) -> Tensor:
-        return self.join(self._pieces(loss))
-
-    def descend(self, loss: Tensor, lr: float) -> None:
-        """A step of SGD, without the copy that joining the gradient takes."""
-        for parameter, piece in zip(self.parameters, self._pieces(loss), strict=True):
-            parameter.data.sub_(piece, alpha=lr)
-
-    def _pieces(self, loss: Tensor) -> Sequence[Tensor]:
-        return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        return self.join(torch.autograd.grad(loss, self.parameters, materialize_grads=True))

@@ -5,23 +5,29 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-
-from clrepro.models.small_maps import Convolution
+from torch.nn import functional
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_SD = (0.229, 0.224, 0.225)
 
 
+class Shortcut(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        # Not by the layer's own stride: oneDNN's strided 1×1 kernel crashes on few channels.
+        # Nor by a slice, whose gradient is not channels-last.
+        return functional.conv2d(functional.avg_pool2d(x, 1, self.stride[0]), self.weight)
+
+
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1 = Convolution(inputs, outputs, stride)
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
         self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = Convolution(outputs, outputs, 1)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1:
-            shortcut = Convolution(inputs, outputs, stride, side=1)
+            shortcut = Shortcut(inputs, outputs, 1, stride, bias=False)
             self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
         self.activation: nn.Module = nn.ReLU(inplace=True)
 

@@ -1,28 +1,29 @@
-"""Judge the claims of claims.yaml, and the papers' numbers, against an experiment's records."""
+"""Judge the claims in papers/claims.yaml, and the papers' numbers, against a frame of runs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
 from itertools import product
-from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+import pandas as pd
+from pydantic import Field, field_validator
 
-from clrepro.errors import UserError
+from clrepro.errors import UserError, choose
+from clrepro.paths import papers_file, project_root
 from clrepro.report import stats
-from clrepro.report.measures import MEASURES
-from clrepro.report.papers import Printed
-from clrepro.report.results import Cell, Results, title_of
+from clrepro.report.frames import MEASURES
 from clrepro.report.stats import Interval, Sample
-from clrepro.settings.strict import Strict, validate
-from clrepro.settings.yaml_text import read_yaml
+from clrepro.settings.strict import Strict, read_yaml, validate
 
+SHORTFALL = 4  # points by which a baseline may miss the paper's before its claims are flagged
 # A claim with several comparisons takes the first of these that any comparison has.
 PRECEDENCE = (
     *("contradicted", "lower", "higher", "not run", "too few runs", "inconclusive"),
     *("supported", "matches", ""),
 )
+PUBLISHED_COLUMNS = [
+    *("claim", "experiment", "text", "test", "benchmark", "metric", "condition", "against"),
+    *("estimate", "low", "high", "n", "diverged", "verdict", "claim_verdict"),
+]
+FINDING = ["claim", "benchmark", "metric", "condition"]  # one verdict for each of these
 
 
 class Claim(Strict):
@@ -30,87 +31,121 @@ class Claim(Strict):
     experiment: str
     text: str
     test: Literal["beats", "close", "steadier", "above", "below"]
-    metrics: list[str]
+    metrics: list[str] = Field(min_length=1)
     benchmarks: list[str]
-    a: str
+    a: str = Field(min_length=1)
     b: list[str] = Field(default_factory=list)
     each: dict[str, list[Any]] = Field(default_factory=dict)
     bound: float = 0
     paired: bool = True
     ours: bool = False
 
-
-@dataclass(frozen=True)
-class Comparison:
-    against: str  # empty for a claim about one cell
-    interval: Interval
-    n: int
-    diverged: int
-    verdict: str
+    @field_validator("metrics")
+    @classmethod
+    def _known_metrics(cls, given: list[str]) -> list[str]:
+        return [choose("metric", name, MEASURES) for name in given]
 
 
-@dataclass(frozen=True)
-class Finding:
-    """One claim on one benchmark and metric."""
-
-    claim: Claim
-    benchmark: str
-    metric: str
-    condition: str
-    comparisons: list[Comparison]
-
-    @property
-    def verdict(self) -> str:
-        return min((comparison.verdict for comparison in self.comparisons), key=PRECEDENCE.index)
+class Claims(Strict):
+    format: int = Field(default=1, ge=1, le=1)
+    claims: list[Claim]
+    headlines: list[dict[str, str]] = Field(default_factory=list)
 
 
-@cache
-def claims() -> list[Claim]:
-    path = Path(__file__).with_name("claims.yaml")
-    return [validate(Claim, claim, path.name) for claim in read_yaml(path)]
+def read_claims() -> Claims:
+    """Ours, then those of any other papers/*claims*.yaml."""
+    files = [papers_file("claims.yaml"), *sorted(project_root().glob("papers/*claims*.yaml"))]
+    found = [validate(Claims, read_yaml(file), file.name) for file in dict.fromkeys(files)]
+    claims = [claim for part in found for claim in part.claims]
+    for name in {c.id for c in claims if sum(c.id == other.id for other in claims) > 1}:
+        raise UserError(f"two claims in papers/ have the id {name}. Rename one.")
+    return Claims(claims=claims, headlines=found[0].headlines)
 
 
-def findings(results: Results) -> Iterator[Finding]:
-    for claim in (claim for claim in claims() if claim.experiment == results.experiment):
+def printed() -> pd.DataFrame:
+    """The papers' numbers, for comparison only. Those with no `n` get no verdict."""
+    file = papers_file("numbers.csv")
+    try:
+        numbers = pd.read_csv(file, comment="#", encoding="utf-8-sig").dropna(how="all")
+        numbers = numbers.astype({"mean": float, "sd": float, "n": float})
+        return numbers.set_index(["experiment", "benchmark", "label", "metric"]).sort_index()
+    except (ValueError, KeyError) as error:
+        raise UserError(
+            f"cannot read {file} ({error}). Save it as UTF-8, with commas and decimal points."
+        ) from None
+
+
+def number_verdict(ours: Sample, theirs: Any) -> str:
+    if pd.isna(theirs["n"]):
+        return ""
+    if ours.n < stats.FEWEST_RUNS:
+        return "too few runs" if ours.n else "not run"
+    other = Sample(theirs["mean"], theirs["sd"], int(theirs["n"]))
+    return stats.match_verdict(stats.welch_interval(ours, other, 0.90))
+
+
+def shortfalls(runs: pd.DataFrame) -> pd.DataFrame:
+    """Our ACC less the paper's, for each row of NCCL's Tables 2 and 3 that these runs cover."""
+    theirs = printed().query("metric == 'acc' and n > 0").groupby(["benchmark", "label"])["mean"]
+    usual = runs[runs.sweep.isin(["", "memory=50"]) & (runs.caveat == "")]
+    names = ["benchmark", "label", "benchmark_title", "title"]
+    ours = usual.drop_duplicates([*names, "seed"]).groupby(names, sort=False).acc
+    both = ours.agg(["mean", "count"]).join(theirs.first().rename("paper"), how="inner")
+    return both.assign(gap=both["mean"] - both.paper).dropna().reset_index()
+
+
+def judge(runs: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
+    """A row for each comparison. Estimates are a − b; for `steadier`, var(a) / var(b); else a."""
+    rows = []
+    for claim in (claim for claim in read_claims().claims if claim.experiment in experiments):
+        own = runs[runs.experiment == claim.experiment]
+        weak = shortfalls(own).query(f"gap < -{SHORTFALL} and label != 'nccl'")
         cases = product(claim.benchmarks, claim.metrics, product(*claim.each.values()))
         for benchmark, metric, values in cases:
-            each = dict(zip(claim.each, values, strict=True))
-            comparisons = [
-                _compare(claim, metric, results, benchmark, each, b) for b in claim.b or [""]
-            ]
-            condition = " ".join(f"{key}={value}" for key, value in each.items())
-            yield Finding(claim, benchmark, metric, condition, comparisons)
+            each = [f"{key}={value}" for key, value in zip(claim.each, values, strict=True)]
+            here = own[own.benchmark == benchmark.lower()]
+            found = [_compare(claim, metric, here, each, other) for other in claim.b or [""]]
+            labels = [name.split()[0] for name in (claim.a, *claim.b)]
+            short = weak[(weak.benchmark == benchmark) & weak.label.isin(labels)]
+            shared = {
+                **{"claim": claim.id, "benchmark": benchmark, "metric": metric},
+                **claim.model_dump(include={"experiment", "text", "test", "bound", "ours"}),
+                "condition": " ".join(each),
+                "place": " ".join([next(iter(here.benchmark_title), benchmark), *each]),
+                "main": metric == claim.metrics[0],
+                "claim_verdict": min((row["verdict"] for row in found), key=PRECEDENCE.index),
+                "flag": ", ".join(f"{r.title} by {-r.gap:.1f}" for r in short.itertuples()),
+            }
+            rows += [shared | row for row in found]
+    extra = ["place", "main", "ours", "bound", "flag", "first", "mean_a", "mean_b", "blocked_by"]
+    return pd.DataFrame(rows, columns=[*PUBLISHED_COLUMNS, *extra])
 
 
-def number_verdict(ours: Sample, theirs: Printed) -> str:
-    if theirs.n is None:
-        return ""
-    difference = stats.welch_interval(ours, Sample(theirs.mean, theirs.sd or 0, theirs.n), 0.90)
-    return _too_few(ours.n) or stats.match_verdict(difference)
-
-
-def paired_differences(a: Cell, b: Cell, metric: str) -> list[float]:
-    streams = {record["seed"]: record["provenance"]["stream"] for record in a.records}
-    for record in b.records:
-        if streams.get(record["seed"]) not in (None, record["provenance"]["stream"]):
-            raise UserError(
-                f"{a.label} and {b.label} on {a.benchmark} saw different tasks at seed "
-                f"{record['seed']}, so they cannot be paired. Give both the same stream settings."
-            )
-    first, second = a.values(metric), b.values(metric)
-    return [first[seed] - second[seed] for seed in first if seed in second]
+def paired_differences(a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Series:
+    """a − b on the seeds that both have finished."""
+    pairs = a.merge(b, on="seed")
+    for row in pairs[pairs.stream_digest_x != pairs.stream_digest_y].itertuples():
+        raise UserError(
+            f"{row.label_x} and {row.label_y} on {row.benchmark_x} saw different tasks at seed "
+            f"{row.seed}, so they cannot be paired. Give both the same stream settings."
+        )
+    return (pairs[f"{metric}_x"] - pairs[f"{metric}_y"]).dropna()
 
 
 def _compare(
-    claim: Claim, metric: str, results: Results, benchmark: str, each: dict[str, Any], other: str
-) -> Comparison:
-    a, b = (_find(results, benchmark, name, each) for name in (claim.a, other or claim.a))
-    label, _, swept = other.partition(" ")
-    against = (swept or title_of(label)) if other else ""
-    if not (a and b and a.records and b.records):
-        return Comparison(against, Interval(), 0, 0, "not run")
-
-    first, second = a.sample(metric), b.sample(metric)
+    claim: Claim, metric: str, runs: pd.DataFrame, each: list[str], other: str
+) -> dict[str, Any]:
+    (a, first_name), (b, against) = (
+        _cell(runs, name, each) for name in (claim.a, other or claim.a)
+    )
+    row: dict[str, Any] = {
+        "first": first_name,
+        "against": against if other else "",
+        "blocked_by": "",
+    }
+    if a.empty or b.empty:
+        return row | vars(Interval()) | {"n": 0, "diverged": 0, "verdict": "not run"}
+    first, second = Sample.of(a[metric]), Sample.of(b[metric])
     n = min(first.n, second.n)
     if claim.test == "close":
         interval = stats.welch_interval(first, second, 0.90)
@@ -123,23 +158,32 @@ def _compare(
         if claim.paired:
             differences = Sample.of(paired_differences(a, b, metric))
             interval, n = stats.mean_interval(differences), differences.n
-        verdict = stats.side_verdict(interval, 0, MEASURES[metric].sign)
+            shared = set(a.dropna(subset=metric).seed) & set(b.dropna(subset=metric).seed)
+            first, second = (Sample.of(c[c.seed.isin(shared)][metric]) for c in (a, b))
+        verdict = stats.side_verdict(interval, 0, MEASURES[metric][1])
     else:
         interval = stats.mean_interval(first)
         verdict = stats.side_verdict(interval, claim.bound, 1 if claim.test == "above" else -1)
-    winner = {"supported": a, "contradicted": b if other else None}.get(verdict)
-    if winner and winner.diverged:
-        verdict = "inconclusive"
+    lost = [int((cell.status != "ok").sum()) for cell in (a, b)]
+    winner = {"supported": 0, "contradicted": 1 if other else None}.get(verdict)
+    if winner is not None and lost[winner]:
+        name, total = (first_name, against)[winner], len((a, b)[winner])
+        verdict, row["blocked_by"] = (
+            "inconclusive",
+            f"{name} diverged in {lost[winner]} of {total} runs",
+        )
     verdict = "too few runs" if n < stats.FEWEST_RUNS else verdict
-    diverged = a.diverged + (b.diverged if other else 0)
-    return Comparison(against, interval, n, diverged, "" if results.caveat else verdict)
+    row |= {"n": n, "diverged": lost[0] + lost[1] * bool(other)}
+    row |= {"mean_a": first.mean, "mean_b": second.mean}
+    return row | vars(interval) | {"verdict": "" if a.caveat.iloc[0] else verdict}
 
 
-def _find(results: Results, benchmark: str, name: str, each: dict[str, Any]) -> Cell | None:
-    label, *pairs = name.split()
-    found = results.select(benchmark, label, **each, **dict(pair.split("=") for pair in pairs))
-    return found[0] if len(found) == 1 else None
-
-
-def _too_few(n: int) -> str:
-    return "not run" if not n else "too few runs" if n < stats.FEWEST_RUNS else ""
+def _cell(runs: pd.DataFrame, name: str, each: list[str]) -> tuple[pd.DataFrame, str]:
+    """The runs of the one cell that a label and swept values pick out, and what to call it."""
+    label, *swept = name.lower().split()
+    found = runs[runs.label == label]
+    for wanted in [*each, *swept]:
+        key = wanted.partition("=")[0] + "="
+        found = found.loc[[key not in s or wanted in s.split() for s in found.sweep]]
+    title = " ".join(swept) or next(iter(runs[runs.label == label].title), label)
+    return found if found.sweep.nunique() == 1 else found[:0], title

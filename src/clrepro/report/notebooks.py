@@ -6,11 +6,13 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from clrepro.errors import UserError
+from clrepro.files import write_bytes
 from clrepro.paths import project_root
 
 
@@ -44,3 +46,25 @@ def execute(notebook: Path, executed: Path, **parameters: str) -> None:
             f"{notebook.name} failed in cell {error.exec_count}: {error.ename}: {error.evalue}\n"
             f"{executed} shows where."
         ) from None
+
+
+def keep_outputs(executed: Path, notebook: Path) -> None:
+    """Put a run's outputs in the notebook itself, less all that would differ in the next run."""
+    page = nbformat.read(notebook, 4)
+    ran = [
+        c for c in nbformat.read(executed, 4).cells if "injected-parameters" not in c.metadata.tags
+    ]
+    pairs = [pair for pair in zip(page.cells, ran, strict=True) if pair[0].cell_type == "code"]
+    for count, (cell, done) in enumerate(pairs, 1):
+        cell.execution_count, cell.outputs = count, []
+        for output in done.outputs:
+            if output.output_type == "execute_result":
+                output.execution_count = count
+            if output.output_type == "stream":
+                output.text = output.text.replace("build/published/", "")
+                if output.name == "stderr" or "\r" in output.text:  # a progress bar
+                    continue
+                if cell.outputs and cell.outputs[-1].output_type == "stream":
+                    output.text = cell.outputs.pop().text + output.text
+            cell.outputs.append(output)
+    write_bytes(notebook, f"{nbformat.writes(page)}\n".encode())

@@ -1,7 +1,7 @@
 """Intervals over seeds, and the rules that turn them into verdicts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
@@ -18,9 +18,11 @@ class Sample:
     n: int
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Sample":
-        n = len(values)
-        return cls(fmean(values) if n else math.nan, stdev(values) if n > 1 else math.nan, n)
+    def of(cls, values: Iterable[float]) -> "Sample":
+        """NaN, which a diverged run has, is left out."""
+        kept = [float(value) for value in values if not math.isnan(value)]
+        n = len(kept)
+        return cls(fmean(kept) if n else math.nan, stdev(kept) if n > 1 else math.nan, n)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Interval:
 
 def mean_interval(sample: Sample, level: float = 0.95) -> Interval:
     return _t_interval(sample.mean, sample.sd / math.sqrt(sample.n or 1), sample.n - 1, level)
+
+
+def t_interval(values: Iterable[float]) -> tuple[float, float]:
+    """For seaborn's `errorbar`: 95%, and none with too few runs."""
+    interval = (
+        mean_interval(sample) if (sample := Sample.of(values)).n >= FEWEST_RUNS else Interval()
+    )
+    return interval.low, interval.high
 
 
 def welch_interval(a: Sample, b: Sample, level: float) -> Interval:

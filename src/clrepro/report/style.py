@@ -1,6 +1,8 @@
 """One look for every figure, and one colour and marker for each method."""
 
-import zlib
+from collections import Counter
+from collections.abc import Iterable
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -28,17 +30,24 @@ LOOKS = {
     "er-distill": ("#44AA99", "p"),
     "derpp": ("#882255", ">"),
 }
-OTHER_LOOKS = [("#EE3377", "d"), ("#663300", "H"), ("#AA3377", "8"), ("#225555", "1")]  # plugins
-GREY = "#555555"
+# For plugins, in turn. The counts share no factor, so that no pair repeats for a long while.
+OTHER_COLOURS = ["#EE3377", "#663300", "#33BBEE", "#225555", "#CCBB44", "#6611AA", "#BB5566"]
+OTHER_MARKERS = ["d", "H", "8", (4, 1, 0), (6, 1, 0), (3, 1, 0)]
+DASHES = ["", (4, 1.5), (1, 1), (3, 1, 1, 1), (6, 1, 1, 1, 1, 1)]
 
 
-def look(label: str) -> dict[str, Any]:
-    """Keywords for `plot`. A variant has its method's colour, hollow and dashed."""
-    method, _, variant = label.partition("/")
-    fallback = OTHER_LOOKS[zlib.crc32(method.encode()) % len(OTHER_LOOKS)]
-    colour, marker = LOOKS.get(method, fallback)
-    face, line = ("white", "--") if variant else (colour, "-")
-    return {"color": colour, "marker": marker, "markerfacecolor": face, "linestyle": line}
+def looks(labels: Iterable[str]) -> dict[str, tuple[str, Any, Any]]:
+    """Colour, marker and dashes. A variant has its method's colour and marker, and is dashed."""
+    found, known = {}, dict[str, tuple[str, Any]](LOOKS)
+    others = zip(cycle(OTHER_COLOURS), cycle(OTHER_MARKERS))
+    variants = Counter[str]()
+    for label in dict.fromkeys(labels):
+        method, _, variant = label.partition("/")
+        if method not in known:
+            known[method] = next(others)
+        variants[method] += bool(variant)
+        found[label] = (*known[method], DASHES[1 + (variants[method] - 1) % 4 if variant else 0])
+    return found
 
 
 def use(font_size: float) -> None:
@@ -60,6 +69,7 @@ def use(font_size: float) -> None:
         "lines.linewidth": 1.1,
         "lines.markersize": 4,
         "lines.markeredgewidth": 0.8,
+        "axes.labelsize": font_size,
         "savefig.dpi": 200,
         "pdf.fonttype": 42,  # publishers reject the default, Type 3
         "ps.fonttype": 42,

@@ -1,125 +1,146 @@
 """Compute one run: build its parts, train from the last checkpoint, and store the record."""
 
+import io
 import json
+import pickle
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from clrepro.context import Context
+from clrepro import plugins
 from clrepro.data.arrays import Arrays
 from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.data.pretrained import resnet18_weights
 from clrepro.data.stream import Stream
-from clrepro.files import write_json
-from clrepro.methods import method_class
+from clrepro.errors import UserError
+from clrepro.files import write_bytes
+from clrepro.fingerprint import note_imports
+from clrepro.methods import BUILT_IN, method_class
 from clrepro.methods.base import Method
-from clrepro.runs import provenance
-from clrepro.runs.checkpoint import read_checkpoint, save_checkpoint
+from clrepro.methods.context import Context
+from clrepro.methods.state import restore, state_of, stored
+from clrepro.records import FORMAT, Record, TooNew
 from clrepro.runs.devices import hardware, pick_device, repeatable, safe_kernels
-from clrepro.runs.record import FORMAT, Record
+from clrepro.runs.identity import origin
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Entry
 from clrepro.train import Progress, train
 
 CPU = torch.device("cpu")
+note_imports()
+
+
+def compute(entry: Entry, device: str = "auto", slot: int = 0, wait: bool = True) -> None:
+    """Without `wait`, raises `filelock.Timeout` if another process is on this run."""
+    with entry.lock().acquire(timeout=-1 if wait else 0):
+        if entry.upstream:
+            compute(entry.upstream, device, slot)
+        if not entry.record():
+            entry.clear_leftovers()
+            with repeatable(), plugins.pinned():
+                entry.finish(_train(entry, pick_device(device, slot)))
 
 
 def build_method(spec: RunSpec, device: torch.device = CPU, **extras: Any) -> Method:
     """`extras` are fields of `Context`."""
-    benchmark, settings = BENCHMARKS[spec.benchmark], spec.typed_settings()
-    head_size = settings.classes_per_task if benchmark.split else None
-    outputs = benchmark.outputs(spec.facts)
-    context = Context(settings, spec.facts.shape, outputs, head_size, spec.seed, device, **extras)
+    settings = spec.typed_settings()
+    common = settings.for_the_loop()
+    outputs, head_size = BENCHMARKS[spec.benchmark].outputs(common, spec.facts)
+    context = Context(common, spec.facts.shape, outputs, head_size, spec.seed, device, **extras)
     return method_class(spec.method)(settings, context)
 
 
-def compute(entry: Entry, device: str = "auto", slot: int = 0, wait: bool = True) -> Record:
-    """Without `wait`, raises `filelock.Timeout` if another process is on this run."""
-    with entry.lock().acquire(timeout=-1 if wait else 0):
-        upstream = compute(entry.upstream, device, slot) if entry.upstream else None
-        if record := entry.record():
-            return record
-        entry.record_file.unlink(missing_ok=True)
-        for leftover in entry.folder.glob(".*.partial"):  # of a process killed while writing
-            leftover.unlink()
-        with repeatable():
-            record = _train(entry, upstream, pick_device(device, slot))
-        entry.finish(record)
-        return record
+def build_stream(spec: RunSpec, data: Path, device: torch.device = CPU) -> Stream:
+    settings = spec.typed_settings().for_the_loop()
+    return Stream(BENCHMARKS[spec.benchmark], Arrays.open(data), settings, spec.seed, device)
 
 
-def _train(entry: Entry, upstream: Record | None, device: torch.device) -> Record:
-    spec, settings = entry.spec, entry.spec.typed_settings()
-    stream = Stream(
-        BENCHMARKS[spec.benchmark], Arrays.open(entry.data), settings, spec.seed, device
-    )
-    if upstream and upstream["status"] == "diverged":
-        during = {"during": upstream["method"]} | upstream["diverged"]
-        return _record(entry, build_method(spec), stream, Progress(diverged=during), device)
+def read_checkpoint(path: Path, device: torch.device = CPU) -> dict[str, Any]:
+    try:
+        content = torch.load(path, map_location=device, weights_only=True)
+        too_new = content["format"] > FORMAT
+    except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.UnpicklingError) as e:
+        cause = type(e).__name__
+        raise UserError(f"{path} is not a readable checkpoint ({cause}). Run it again.") from None
+    if too_new:
+        raise TooNew(path, content["format"])
+    return content
 
-    extras: dict[str, Any] = {"upstream": upstream}
-    if entry.upstream and entry.upstream.keeps_checkpoint:
+
+def _train(entry: Entry, device: torch.device) -> Record:
+    spec, made_by = entry.spec, origin(entry.spec.method, entry.spec.settings["model"])
+    if made_by["code"] != entry.code:
+        raise UserError(
+            "its code was edited after the runs had begun. Start them again; in a notebook, after "
+            "an edit in src/, restart the kernel."
+        )
+    stream, extras = build_stream(spec, entry.data, device), dict[str, Any]()
+    progress, upstream = Progress(), entry.upstream and entry.upstream.record()
+    if upstream and upstream["diverged"]:
+        progress.diverged = {"during": upstream["method"]} | upstream["diverged"]
+    elif entry.upstream and entry.upstream.keeps_checkpoint:
         extras["upstream"] = read_checkpoint(entry.upstream.checkpoint_file, device)["state"]
-    if settings.stream == "meta":
+    else:
+        extras["upstream"] = upstream
+    if stream.settings.stream == "meta":
         extras["meta_task"] = stream.train
-    if settings.model == "pretrained":
-        from clrepro.data.pretrained import resnet18_weights
-
+    if stream.settings.model == "pretrained":
         extras["pretrained"] = resnet18_weights()
-    method, progress = build_method(spec, device, **extras), Progress()
+    method = build_method(spec, device, **extras)
     if entry.has_checkpoint():
         saved = read_checkpoint(entry.checkpoint_file, device)
-        method.load_state_dict(saved["state"])
-        progress = Progress(**saved["progress"])
+        method, progress = restore(method, saved["state"]), Progress(**saved["progress"])
 
-    def checkpoint() -> None:
-        content = {"run": vars(spec), "progress": asdict(progress), "state": method.state_dict()}
-        save_checkpoint(entry.checkpoint_file, content)
-        lessons = settings.epochs if method.joint else settings.tasks
-        write_json(entry.progress_file, progress.lessons / lessons)
+    def checkpoint(done: float) -> None:
+        state, buffer = state_of(method), io.BytesIO()
+        content = {"format": FORMAT, "run": vars(spec), "progress": asdict(progress)}
+        torch.save(content | {"state": state}, buffer)
+        if spec.method not in BUILT_IN:  # refuse now what would not resume, or fit in a record
+            restore(build_method(spec, device, **extras), state)
+            _plain_traces(method)
+        write_bytes(entry.checkpoint_file, buffer.getvalue())
+        entry.note_progress(done, sum(progress.seconds.values()))
 
-    with safe_kernels(method.model.network.parameters()):
-        train(method, stream, progress, checkpoint)
-    return _record(entry, method, stream, progress, device)
+    if not progress.diverged:
+        with safe_kernels(method.model.network.parameters()):
+            train(method, stream, progress, checkpoint)
+    where = {"device": device.type, "hardware": hardware(device)}
+    digests = {"data": entry.data_digest, "stream": stream.digest()}
+    return _record(spec, method, progress) | {"provenance": made_by | where | digests}
 
 
-def _record(
-    entry: Entry, method: Method, stream: Stream, progress: Progress, device: torch.device
-) -> Record:
-    kept = _tensors(method.own_state())
+def _record(spec: RunSpec, method: Method, progress: Progress) -> Record:
+    values, size = stored(method, private=spec.method not in BUILT_IN)
     passes = {way: count / max(1, progress.samples) for way, count in method.model.passes.items()}
     return {
         "format": FORMAT,
-        **vars(entry.spec),
+        **vars(spec),
         "status": "diverged" if progress.diverged else "ok",
         "diverged": progress.diverged,
         "accuracy": progress.accuracy,
         "seconds": {phase: round(seconds, 3) for phase, seconds in progress.seconds.items()},
-        "traces": _finite(method.traces),
+        "traces": _plain_traces(method),
         "cost": {
             "trainable": sum(vector.numel() for vector in method.model.vectors().values()),
-            "stored": sum(tensor.numel() for tensor in kept),
-            "stored_bytes": sum(tensor.nbytes for tensor in kept),
+            "stored": values,
+            "stored_bytes": size,
             "passes": {way: round(count, 3) for way, count in passes.items()},
-        },
-        "provenance": {
-            "commit": provenance.commit(),
-            "versions": provenance.versions(),
-            "device": device.type,
-            "hardware": hardware(device),
-            "data": entry.data_digest,
-            "stream": stream.digest(),
         },
     }
 
 
-def _tensors(state: Any) -> list[torch.Tensor]:
-    if isinstance(state, dict | list | tuple):
-        values = state.values() if isinstance(state, dict) else state
-        return [tensor for value in values for tensor in _tensors(value)]
-    return [state] if isinstance(state, torch.Tensor) else []
-
-
-def _finite(traces: Any) -> Any:
-    """JSON has no infinity or NaN, which a diverging run may have traced."""
-    return json.loads(json.dumps(traces), parse_constant=lambda _: None)
+def _plain_traces(method: Method) -> dict[str, Any]:
+    """JSON has no tensors, nor the infinity or NaN that a diverging run may have traced."""
+    plain = {}
+    for name, trace in method.traces.items():
+        try:
+            text = json.dumps(trace, default=lambda array: array.tolist())
+        except (AttributeError, TypeError, ValueError):
+            raise UserError(
+                f"{method.title}'s traces['{name}'] cannot go into a record. Trace numbers, text, "
+                "tensors or arrays."
+            ) from None
+        plain[str(name)] = json.loads(text, parse_constant=lambda _: None)
+    return plain

@@ -2,14 +2,15 @@
 
 import ctypes
 import platform
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from pathlib import Path
 
 import torch
 
 from clrepro.errors import UserError
-from clrepro.processor import processor
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 CUDNN_ALIGNMENT = 16  # bytes
@@ -18,7 +19,7 @@ CUDNN_ALIGNMENT = 16  # bytes
 def pick_device(setting: str, slot: int = 0) -> torch.device:
     """With "auto" or "cuda", workers take the visible GPUs in turn."""
     name = setting.strip().lower()
-    gpus = torch.cuda.device_count() if name in ("auto", "cuda") else 0
+    gpus = gpu_count() if name in ("auto", "cuda") else 0
     if gpus:
         return torch.device("cuda", slot % gpus)
     try:
@@ -30,8 +31,17 @@ def pick_device(setting: str, slot: int = 0) -> torch.device:
     return device
 
 
+def gpu_count() -> int:
+    """`device_count` asks the driver's library, and counts GPUs that this PyTorch cannot use."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def hardware(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else processor()
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    return named[1].strip() if named else platform.processor() or platform.machine()
 
 
 @contextmanager

@@ -1,72 +1,105 @@
-"""`clrepro plan`: the runs that are done and left, and how long those will take here."""
+"""`clrepro plan`: the runs that are left, and how long they take here, from a few real steps."""
 
-from collections import defaultdict
-from statistics import fmean
+import math
+import time
+from collections.abc import Callable
+from functools import cache
 
+import torch
 from tabulate import tabulate
+from tqdm import tqdm
 
+from clrepro.data.benchmarks import BENCHMARKS
+from clrepro.data.samples import Samples
+from clrepro.data.transforms import Permutation, Transform
+from clrepro.methods.replay import Episodic
 from clrepro.runs import local
-from clrepro.runs.plan import Plan
-from clrepro.runs.probe import measure, this_hardware
-from clrepro.runs.record import Record
+from clrepro.runs.compute import build_method
+from clrepro.runs.devices import hardware, pick_device, repeatable, safe_kernels
+from clrepro.runs.experiments import Plan
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Store
-from clrepro.runs.work import Speed, work_of
+
+SECONDS = 0.1  # spent on each timing, at least
 
 
-class Estimator:
-    """Times each network once, and corrects that by what finished runs of the method took here."""
+def overview(plan: Plan, store: Store, device: str | None = None) -> str:
+    """A run is done if results/ or the store has it."""
+    execution = plan.params.execution.model_copy(update={"device": device} if device else {})
+    target, published = pick_device(execution.device), plan.published()
+    rows, everything = [], dict[RunSpec, float]()
 
-    def __init__(self, device: str, finished: dict[RunSpec, Record]) -> None:
-        self.device = device
-        self.speeds: dict[tuple[object, ...], Speed] = {}
-        self.ratios: dict[tuple[object, ...], list[float]] = defaultdict(list)
-        here = this_hardware(device)
-        for spec, record in finished.items():
-            if record["status"] == "ok" and record["provenance"]["hardware"] == here:
-                ratio = sum(record["seconds"].values()) / self._modelled(spec)
-                self.ratios[(*_network(spec), spec.method)].append(ratio)
+    def share_left(spec: RunSpec) -> float:
+        return 1 - store.entry(spec).progress()[0] if store.has_data_for(spec) else 1
 
-    def seconds(self, spec: RunSpec) -> float:
-        return self._modelled(spec) * fmean(self.ratios.get((*_network(spec), spec.method), [1]))
-
-    def _modelled(self, spec: RunSpec) -> float:
-        if _network(spec) not in self.speeds:
-            self.speeds[_network(spec)] = measure(spec, self.device)
-        return self.speeds[_network(spec)].seconds(work_of(spec))
-
-
-def overview(plan: Plan, store: Store) -> str:
-    execution = plan.params.execution
-    groups = {
-        name: list(dict.fromkeys(part for spec in specs for part in spec.chain()))
-        for name, specs in plan.runs_to_train().items()
-        if specs
-    }
-    everything = list(dict.fromkeys(spec for specs in groups.values() for spec in specs))
-    entries = {spec: store.entry(spec) for spec in everything if store.has_data_for(spec)}
-    finished = {spec: record for spec, entry in entries.items() if (record := entry.record())}
-    estimator = Estimator(execution.device, finished)
-    seconds = {
-        spec: estimator.seconds(spec)
-        * (1 - (entries[spec].fraction_done() if spec in entries else 0))
-        for spec in everything
-        if spec not in finished
-    }
-    rows = []
-    for name, specs in (groups | {"all, shared runs once": everything}).items():
-        left = [seconds[spec] for spec in specs if spec in seconds]
-        rows.append([name, len(specs) - len(left), len(left), duration(sum(left))])
-    workers = local.workers(execution)
-    wall = max(sum(seconds.values()) / workers, max(seconds.values(), default=0))
+    for name in tqdm(plan.params.experiments, "timing", leave=False, disable=None):
+        runs = plan.runs(name)
+        parts = dict.fromkeys(p for spec in runs if spec not in published for p in spec.chain())
+        shares = {part: share for part in parts if (share := share_left(part))}
+        left = {p: share * seconds_of(p.with_seed(0), target) for p, share in shares.items()}
+        done = len({*runs, *parts}) - len(left)
+        rows += [[name, done, len(left), duration(sum(left.values()))]] if runs else []
+        everything |= left
+    total, workers = sum(everything.values()), local.workers(execution)
+    rows.append(["all, shared runs once", None, len(everything), duration(total)])
+    wall = max(total / workers, max(everything.values(), default=0))
     lines = [
         tabulate(rows, ["Experiment", "Done", "Left", "One worker"], "github"),
         f"\nProfile {plan.params.profile}: about {duration(wall)} of training with {workers} "
-        f"workers, measured on {this_hardware(execution.device)}. Meta-training counts as runs.",
+        f"workers, measured on {hardware(target)}. Meta-training counts as runs.",
     ]
+    if published and not plan.params.reuse:
+        lines.append("Runs in results/ count as done. `reuse: true` has the pipeline do so too.")
     if plan.params.retune:
         lines.append("The searches under `retune` come on top: their runs depend on their scores.")
     return "\n".join(lines)
+
+
+@cache
+def seconds_of(spec: RunSpec, device: torch.device) -> float:
+    """Time the method itself on random images, halfway along its stream, with its memory filled."""
+    s = spec.typed_settings().for_the_loop()
+    train, test = BENCHMARKS[spec.benchmark].samples(s, spec.facts)
+
+    def data(task: int, size: int) -> Samples:
+        side, rows = spec.facts.shape[-1], torch.arange(size, device=device)
+        images = torch.randint(256, (size, *spec.facts.shape), dtype=torch.uint8, device=device)
+        order = Permutation(torch.arange(side**2).numpy(), device)
+        permuted = BENCHMARKS[spec.benchmark].family.endswith("perm")
+        return Samples(images, rows, rows % 2, task, order if permuted else Transform())
+
+    with repeatable(), torch.random.fork_rng([]):
+        few = min(train, 2 * s.batch_size)
+        method = build_method(spec, device, meta_task=lambda task: data(task, few))
+        with safe_kernels(method.model.network.parameters()):
+            for task in range(s.tasks // 2 + 1):
+                method.task = task
+                if isinstance(method, Episodic):
+                    held = data(task, min(train, method.memory.capacity + 2))
+                    method.begin_task(held)
+                    for memory in (method.memory, *[getattr(method, "semantic", None)]):
+                        if memory:
+                            memory.add(next(held.batches(len(held))), method.rng)
+            start, small = method.model.snapshot(), data(method.task, few)
+            if not isinstance(method, Episodic):
+                method.task = min(method.task, 1)
+                ends = _timed(lambda: method.begin_task(small)) + _timed(
+                    lambda: method.end_task(small)
+                )
+            else:
+                ends = 0  # their hooks cost little beside a task's steps
+
+            def step() -> None:
+                method.observe(next(small.batches(s.batch_size)))
+                method.model.restore(start)
+
+            per_task = _timed(step) * s.epochs * math.ceil(train / s.batch_size)
+            scored = data(0, min(test, 50 if s.model != "mlp" else 1000))
+            evaluation = _timed(lambda: method.model.accuracy(scored)) * test / len(scored)
+    rows = {"seen": (s.tasks + 1) / 2, "all": s.tasks, "final": 1}[
+        "final" if method.joint else s.evaluate
+    ]
+    return s.tasks * (per_task + ends * train / few + evaluation * rows * (s.stream != "meta"))
 
 
 def duration(seconds: float) -> str:
@@ -75,5 +108,15 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def _network(spec: RunSpec) -> tuple[object, ...]:
-    return spec.facts.shape, *(spec.settings[key] for key in ("model", "width", "depth"))
+def _timed(action: Callable[[], object]) -> float:
+    """The median of a few calls, or one call if that is slow."""
+    times: list[float] = []
+    while (
+        sum(times) < 10 * SECONDS and (sum(times) < SECONDS or len(times) < 3) and len(times) < 20
+    ):
+        started = time.perf_counter()
+        action()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return sorted(times)[(len(times) - 1) // 2]

@@ -1,10 +1,11 @@
 """Execute runs on this machine's cores, with joblib's worker processes."""
 
 import os
-import shutil
+import re
 import signal
 import threading
 import time
+import traceback
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -13,29 +14,44 @@ from contextlib import suppress
 
 import joblib
 import psutil
+from filelock import Timeout
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from clrepro.errors import UserError
+from clrepro.runs.compute import compute
+from clrepro.runs.devices import gpu_count
+from clrepro.runs.params import Execution
 from clrepro.runs.store import Entry
-from clrepro.runs.worker import Outcome, attempt
-from clrepro.settings.params import Execution
 
+BUSY = "another process is on it"
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 WORKERS_PER_GPU = 4  # each holds its own copy of the dataset on the device
 
 
 def workers(execution: Execution) -> int:
-    if execution.jobs:
-        return execution.jobs
-    if execution.device != "cpu" and shutil.which("nvidia-smi"):  # else spare the import
-        import torch
-
-        gpus = torch.cuda.device_count()
-        if gpus := min(gpus, 1) if ":" in execution.device else gpus:
-            return min(joblib.cpu_count(), WORKERS_PER_GPU * gpus)
-    return joblib.cpu_count()
+    gpus = 0 if execution.device == "cpu" else gpu_count()
+    gpus = min(gpus, 1) if ":" in execution.device else gpus
+    return execution.jobs or min(joblib.cpu_count(), WORKERS_PER_GPU * gpus or joblib.cpu_count())
 
 
-def execute(entries: Sequence[Entry], jobs: int, device: str) -> Iterator[dict[Entry, Outcome]]:
+def attempt(entry: Entry, device: str, slot: int = 0, wait: bool = True) -> str:
+    """The cause of a failure, if any. Never raises, so that one crash leaves the others going."""
+    try:
+        compute(entry, device, slot, wait)
+    except Timeout:
+        return BUSY
+    except UserError as error:
+        return str(error)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            return f"{error}. Put that right, or set CLREPRO_RUNS to another folder."
+        if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
+            return "it ran out of memory. Lower jobs, or the size of the network or its batches."
+        return traceback.format_exc()
+    return ""
+
+
+def execute(entries: Sequence[Entry], jobs: int, device: str) -> Iterator[dict[Entry, str]]:
     """Yield the runs that have just ended, about once a second.
 
     Each worker is a pool of its own. In a shared pool, one killed worker fails every run.
@@ -45,7 +61,7 @@ def execute(entries: Sequence[Entry], jobs: int, device: str) -> Iterator[dict[E
     queue = deque((entry, False) for entry in entries)
     pools = [_pool() for _ in range(min(jobs, len(entries)))]
     idle = list(range(len(pools)))
-    running: dict[Future[Outcome], tuple[Entry, int]] = {}
+    running: dict[Future[str], tuple[Entry, int]] = {}
     try:
         while queue or running:
             while queue and idle:
@@ -56,16 +72,14 @@ def execute(entries: Sequence[Entry], jobs: int, device: str) -> Iterator[dict[E
                 entry, slot = running.pop(future)
                 idle.append(slot)
                 try:
-                    outcome = future.result()
+                    cause = future.result()
                 except BrokenProcessPool:
-                    outcome = Outcome(
-                        "failed", "its process was killed, perhaps for lack of memory."
-                    )
+                    cause = "its process was killed, perhaps for lack of memory."
                     pools[slot] = _pool()
-                if outcome.state == "busy":  # another process has it: do the rest, then wait
+                if cause == BUSY:  # do the rest, then wait for it
                     queue.append((entry, True))
                 else:
-                    ended[entry] = outcome
+                    ended[entry] = cause
             yield ended
     finally:
         for pool in pools:

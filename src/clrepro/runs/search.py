@@ -14,11 +14,10 @@ from typing import Any
 from clrepro.errors import UserError, choose
 from clrepro.methods import method_class
 from clrepro.metrics import average_accuracy
-from clrepro.runs.experiments import parse_label
-from clrepro.runs.record import Record
-from clrepro.runs.spec import RunSpec, applicable, resolve
-from clrepro.runs.tuned import Tuning
-from clrepro.settings.params import Overrides, Search
+from clrepro.records import Record, Tuning
+from clrepro.runs.params import Overrides, Search
+from clrepro.runs.spec import Choices, RunSpec, applicable, resolve
+from clrepro.settings.strict import spelt
 
 Rungs = tuple[int, ...]  # one configuration: steps from the start along each axis
 
@@ -95,18 +94,23 @@ def ladder(start: float, rung: int) -> float:
     return float(f"{start * 3 ** (rung % 2) * 10 ** (rung // 2):.3g}")
 
 
-def climbs(search: Search, profile: str, variants: dict[str, Overrides]) -> list[Climb]:
+def climbs(search: Search, profile: str, choices: Choices) -> list[Climb]:
+    """A search starts from the protocol, whatever has been tuned before."""
+    labels = [choices.label(given) for given in search.axes]
+    settings = [
+        key for _, method, _ in labels for key in method_class(method).Settings.model_fields
+    ]
     common: Overrides = {"stream": "tuning", "evaluate": "final"}
-    common |= ({"tasks": search.tasks} if search.tasks else {}) | search.settings
-    found = []
+    common |= {"tasks": search.tasks} if search.tasks else {}
+    common |= spelt("setting", search.settings, settings)
+    values, found = spelt("setting", search.values, settings), []
     for benchmark in search.benchmarks:
-        for given, axes in search.axes.items():
-            label, method, variant = parse_label(given, variants)
+        for (label, method, variant), axes in zip(labels, search.axes.values(), strict=True):
             start = resolve(benchmark, method, profile, applicable(method, common) | variant)
             numbers = [k for k, v in start.settings.items() if isinstance(v, float) and v > 0]
-            known = [*numbers, *applicable(method, search.values)]
+            known = [*numbers, *applicable(method, values)]
             axes = [choose(f"{label} axis", axis, known) for axis in axes]
-            found.append(Climb(label, start, axes, search.values))
+            found.append(Climb(label, start, axes, values))
             found[-1].spec((0,) * len(axes))  # a start that is not among its values fails here
     return found
 

@@ -1,98 +1,114 @@
 """Execute runs as Slurm job arrays, with submitit."""
 
+import os
 import shutil
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import submitit
+import torch
 from submitit.core.utils import FailedJobError
-from submitit.helpers import Checkpointable
+from submitit.helpers import Checkpointable, clean_env
 
 from clrepro.errors import UserError
 from clrepro.files import write_bytes
 from clrepro.paths import store_root
+from clrepro.runs.local import attempt
+from clrepro.runs.params import Execution
 from clrepro.runs.store import Entry
-from clrepro.runs.worker import Outcome, attempt
-from clrepro.settings.params import Execution
 
 ARRAY_SIZE = 1000  # Slurm's default limit
 REQUEUES = 100  # after a time limit; each goes on from the run's last checkpoint
 POLL_SECONDS = 10
+SQUEUE_TRIES = 30
+POLLS_FOR_A_RECORD = 8  # NFS may hide a new file for a minute
 
 
 class ResumingRun(Checkpointable):
     """submitit requeues this with the same arguments when the job times out or is preempted."""
 
     def __call__(self, entry: Entry, device: str) -> None:
-        if (outcome := attempt(entry, device)).state == "failed":
-            raise RuntimeError(outcome.cause)
+        if cause := attempt(entry, device):
+            raise RuntimeError(cause)
 
 
 def submit(entries: Sequence[Entry], execution: Execution) -> dict[Entry, str]:
-    """Submit the runs that are not in the queue already, and return their job ids."""
+    """Submit the runs that are not in the queue already, as far as it has room. Gives their ids."""
+    site, device = execution.slurm, execution.device
     if not shutil.which("sbatch"):
         raise UserError("sbatch is not on the PATH. Use a login node, or set executor: local.")
-    options, queued = execution.slurm, _queued()
+    if site.gpus or "gpu" in str(site.options.get("gres")):
+        if not (torch.version.cuda or torch.version.hip):
+            raise UserError(
+                "the jobs ask for a GPU, but this PyTorch is a CPU build, as conda installs on a "
+                "node without one. Delete .venv, and run make with CONDA_OVERRIDE_CUDA set to the "
+                "nodes' CUDA version, such as 12.6."
+            )
+        device = "cuda" if device == "auto" else device  # fail, rather than train on the CPU
     executor = submitit.SlurmExecutor(_logs(), max_num_timeout=REQUEUES)
     executor.update_parameters(
         job_name="clrepro",
-        partition=options.partition,
-        account=options.account,
-        time=options.minutes,
-        gpus_per_node=options.gpus or None,
-        mem=f"{round(options.memory_gb * 1024)}M",
+        partition=site.partition,
+        account=site.account,
+        time=site.minutes,
+        gpus_per_node=site.gpus or None,
+        mem=site.memory_gb and f"{round(site.memory_gb * 1024)}M",
         cpus_per_task=1,
-        array_parallelism=options.parallel,
+        array_parallelism=site.parallel,
         signal_delay_s=30,
+        additional_parameters={"requeue": True} | site.options,
     )
+    queued = _queued()
     new = [entry for entry in entries if _job_of(entry) not in queued]
+    new = new[: max(0, site.max_queued - len(queued))] if site.max_queued else new
     for start in range(0, len(new), ARRAY_SIZE):
         part = new[start : start + ARRAY_SIZE]
         try:
-            jobs = executor.map_array(ResumingRun(), part, [execution.device] * len(part))
+            with clean_env():  # inside an allocation, its SLURM_* would shape the jobs
+                jobs = executor.map_array(ResumingRun(), part, [device] * len(part))
         except FailedJobError as error:
-            raise UserError(
-                f"{str(error).strip()}\nCheck execution.slurm in params.yaml."
-            ) from None
+            cause = str(error).strip()
+            raise UserError(f"{cause}\nCheck execution.slurm in params.yaml.") from None
         for entry, job in zip(part, jobs, strict=True):
-            write_bytes(_job_file(entry), job.job_id.encode())
+            write_bytes(entry.folder / "slurm-job", job.job_id.encode())
     return {entry: _job_of(entry) for entry in new}
 
 
-def execute(entries: Sequence[Entry], execution: Execution) -> Iterator[dict[Entry, Outcome]]:
+def execute(entries: Sequence[Entry], execution: Execution) -> Iterator[dict[Entry, str]]:
     """Yield the runs that have just ended. If this is interrupted, the jobs go on."""
-    submit(entries, execution)
-    jobs = {entry: _job_of(entry) for entry in entries}
-    while jobs:
+    waiting, jobs, polls = list(entries), dict[Entry, str](), Counter[Entry]()
+    while waiting or jobs:
+        if waiting:
+            sent, queued = submit(waiting, execution), _queued()
+            jobs |= sent | {entry: _job_of(entry) for entry in waiting if _job_of(entry) in queued}
+            waiting = [entry for entry in waiting if entry not in jobs and not entry.record()]
         time.sleep(POLL_SECONDS)
-        queued = _queued()
-        ended = [entry for entry, job in jobs.items() if job not in queued]
-        yield {entry: _outcome(entry, jobs.pop(entry)) for entry in ended}
+        queued, ended = _queued(), {}
+        for entry, job in [pair for pair in jobs.items() if pair[1] not in queued]:
+            polls[entry] += 1
+            os.listdir(entry.folder)  # noqa: PTH208 (opening a folder has NFS look at it afresh)
+            if (record := entry.record()) or polls[entry] > POLLS_FOR_A_RECORD:
+                log = f"{_logs() / jobs.pop(entry)}_0_log.err"
+                ended[entry] = "" if record else f"Slurm job {job} left no record. See {log}"
+        yield ended
 
 
 def _queued() -> set[str]:
     """Ask squeue. submitit asks sacct, which needs a cluster with accounting."""
     command = ["squeue", "--me", "--name=clrepro", "--array", "--noheader", "--format=%i"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(f"squeue failed: {done.stderr.strip()}. Any jobs go on; try again later.")
-    return set(done.stdout.split())
-
-
-def _outcome(entry: Entry, job: str) -> Outcome:
-    if entry.record():
-        return Outcome("done")
-    return Outcome("failed", f"Slurm job {job} left no record. See {_logs() / job}_0_log.err")
+    for _ in range(SQUEUE_TRIES):  # a busy controller times out now and then
+        if not (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            return set(done.stdout.split())
+        time.sleep(POLL_SECONDS)
+    raise UserError(f"squeue failed: {done.stderr.strip()}. Any jobs go on; try again later.")
 
 
 def _job_of(entry: Entry) -> str:
-    return _job_file(entry).read_text() if _job_file(entry).exists() else ""
-
-
-def _job_file(entry: Entry) -> Path:
-    return entry.folder / "slurm-job"
+    file = entry.folder / "slurm-job"
+    return file.read_text() if file.exists() else ""
 
 
 def _logs() -> Path:

@@ -1,8 +1,7 @@
 """The run store, which outlives DVC's outputs: finished runs, and checkpoints of the others."""
 
-import hashlib
-import json
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,15 @@ from filelock import FileLock
 from clrepro.data import own
 from clrepro.data.catalog import OWN
 from clrepro.data.prepare import INFO, prepare
+from clrepro.errors import UserError
 from clrepro.files import read_json, write_json
+from clrepro.fingerprint import checksum
 from clrepro.paths import store_root
-from clrepro.runs.code import code_digest
-from clrepro.runs.record import Record
-from clrepro.runs.spec import RunSpec
+from clrepro.records import Record, TooNew, read_record
+from clrepro.runs.identity import code_digest
+from clrepro.runs.spec import RunSpec, spec_of
+
+RECORD, CHECKPOINT, PROGRESS = "record.json", "checkpoint.pt", "progress.json"
 
 
 @dataclass(frozen=True)
@@ -27,19 +30,12 @@ class Entry:
     folder: Path
     data: Path
     data_digest: str
+    code: str
     upstream: "Entry | None"
 
     @property
-    def record_file(self) -> Path:
-        return self.folder / "record.json"
-
-    @property
     def checkpoint_file(self) -> Path:
-        return self.folder / "checkpoint.pt"
-
-    @property
-    def progress_file(self) -> Path:
-        return self.folder / "progress.json"
+        return self.folder / CHECKPOINT
 
     @property
     def keeps_checkpoint(self) -> bool:
@@ -57,15 +53,21 @@ class Entry:
 
     def record(self) -> Record | None:
         """The finished run, unless it is missing or damaged."""
-        record = self._checked_record()
+        record = _intact_record(self.folder)
         needs_checkpoint = record and record["status"] == "ok" and self.keeps_checkpoint
         return None if needs_checkpoint and not self.has_checkpoint() else record
 
     def finish(self, record: Record) -> None:
-        write_json(self.record_file, record | {"checksum": _checksum(record)}, indent=None)
-        self.progress_file.unlink(missing_ok=True)
+        write_json(self.folder / RECORD, record | {"checksum": checksum(record)}, indent=None)
+        with suppress(OSError):
+            (self.folder / PROGRESS).unlink()
         if not (self.keeps_checkpoint and record["status"] == "ok"):
             self.checkpoint_file.unlink(missing_ok=True)
+
+    def clear_leftovers(self) -> None:
+        """A damaged record, and the files of a process that was killed while writing."""
+        for file in [self.folder / RECORD, *self.folder.glob(".*.partial")]:
+            file.unlink(missing_ok=True)
 
     def has_checkpoint(self) -> bool:
         try:
@@ -75,21 +77,22 @@ class Entry:
             return False
 
     def damaged_files(self) -> list[Path]:
-        checks = {self.record_file: self._checked_record, self.checkpoint_file: self.has_checkpoint}
-        return [file for file, intact in checks.items() if file.exists() and not intact()]
+        checks = {RECORD: _intact_record(self.folder), CHECKPOINT: self.has_checkpoint()}
+        files = (self.folder / name for name, intact in checks.items() if not intact)
+        return [file for file in files if file.exists()]
 
-    def fraction_done(self) -> float:
-        try:
-            return float(read_json(self.progress_file))
-        except (OSError, ValueError, TypeError):
-            return float(self.record_file.exists())
+    def note_progress(self, done: float, seconds: float) -> None:
+        with suppress(PermissionError):  # Windows, while another process reads the file
+            write_json(self.folder / PROGRESS, [done, seconds])
 
-    def _checked_record(self) -> Record | None:
-        try:
-            record = read_json(self.record_file)
-            return record if record.pop("checksum") == _checksum(record) else None
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return None
+    def progress(self) -> tuple[float, float]:
+        """The fraction that is done, and the seconds that it took."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return 1, sum(read_json(self.folder / RECORD)["seconds"].values())
+        with suppress(OSError, ValueError, TypeError):
+            done, seconds = read_json(self.folder / PROGRESS)
+            return done, seconds
+        return 0, 0
 
 
 class Store:
@@ -123,12 +126,32 @@ class Store:
         before = spec.prerequisite()
         upstream = self.entry(before) if before else None
         data_digest = self.dataset(spec.dataset, spec.profile)["digest"]
-        parts = [spec.identity(), data_digest, code_digest(spec.method, spec.settings["model"])]
-        key = _checksum([*parts, upstream and upstream.folder.name])[:16]
-        folder = self._runs / f"{spec.benchmark}_{spec.method}_{spec.seed}_{key}"
+        code = code_digest(spec.method, spec.settings["model"])
+        key = checksum([spec.identity(), data_digest, code, upstream and upstream.folder.name])
+        folder = self._runs / f"{spec.benchmark}_{spec.method}_{spec.seed}_{key[:16]}"
         data = self.dataset_folder(spec.dataset, spec.profile)
-        return Entry(spec, folder, data, data_digest, upstream)
+        return Entry(spec, folder, data, data_digest, code, upstream)
+
+    def checkpoint_of(self, record: Record) -> Path:
+        """Of that very run, whatever code made it; or else of the same run with today's."""
+        spec = spec_of(record)
+        folders = sorted(self._runs.glob(f"{spec.benchmark}_{spec.method}_{spec.seed}_*"))
+        given = {key: value for key, value in record.items() if key != "checksum"}
+        found = [folder for folder in folders if _intact_record(folder) == given]
+        if not found and self.has_data_for(spec) and (entry := self.entry(spec)).record():
+            found = [entry.folder]
+        if not (found and (found[0] / CHECKPOINT).exists()):
+            raise UserError(
+                "the store has no checkpoint of this record. It keeps the final model of seed 0 "
+                "only, unless that diverged. Run that seed here."
+            )
+        return found[0] / CHECKPOINT
 
 
-def _checksum(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+def _intact_record(folder: Path) -> Record | None:
+    try:
+        return read_record(folder / RECORD)
+    except TooNew:
+        raise
+    except UserError:
+        return None

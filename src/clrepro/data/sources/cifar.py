@@ -7,15 +7,16 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from torchvision.datasets import CIFAR10
+from torchvision.datasets import CIFAR10, CIFAR100
 
 from clrepro.data.arrays import Arrays
 from clrepro.data.sources.download import download
 from clrepro.data.sources.faults import BadFile, advising, decoding, refuse_web_page, verify
 
 
-def load_cifar(root: Path, dataset: str, reader: type[CIFAR10]) -> Arrays:
-    """`reader` is torchvision's class, which also knows the URL, file names and checksums."""
+def load(root: Path, dataset: str) -> Arrays:
+    """torchvision's class knows the URL, file names and checksums."""
+    reader = CIFAR10 if dataset == "cifar10" else CIFAR100
     folder, archive = root / reader.base_folder, root / reader.filename
     remedy = f"Put {reader.url} in {root}, after moving any damaged copy away"
     with advising(dataset, remedy):

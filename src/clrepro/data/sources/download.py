@@ -6,12 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from pooch import HTTPDownloader
+import requests
+import tenacity
 from tqdm import tqdm
 
 from clrepro.data.sources.faults import BadFile
 
 TIMEOUTS = (10.0, 60.0)  # seconds to connect, and of silence once connected
+TRIES = 10
+PAUSE = 2.0  # seconds before the second try; later ones wait longer
+HEADERS = {"User-Agent": "clrepro", "Accept-Encoding": "identity"}  # Zenodo refuses the default
 
 Content = TypeVar("Content")
 
@@ -42,8 +46,35 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def _transfer(url: str, path: Path) -> None:
-    # pooch sets the real total, but ignores a bar that starts without one.
-    with tqdm(
-        desc=f"Downloading {path.name}", total=1, unit="B", unit_scale=True, leave=False
-    ) as bar:
-        HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=TIMEOUTS)(url, path, None)
+    path.touch()
+    tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: _may_pass(error, path)),
+        stop=tenacity.stop_after_attempt(TRIES),
+        wait=tenacity.wait_exponential(PAUSE, max=30),
+        reraise=True,
+    )(_resume, url, path)
+
+
+def _resume(url: str, path: Path) -> None:
+    headers = HEADERS | ({"Range": f"bytes={size}-"} if (size := path.stat().st_size) else {})
+    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUTS) as response:
+        response.raise_for_status()
+        size *= response.status_code == requests.codes.partial  # else the server starts again
+        total = size + int(response.headers.get("Content-Length", 0))
+        options = {"unit": "B", "unit_scale": True, "leave": False, "initial": size, "total": total}
+        with (
+            path.open("ab" if size else "wb") as file,
+            tqdm(desc=f"Downloading {path.name}", **options) as bar,
+        ):
+            for chunk in response.iter_content(2**16):
+                bar.update(file.write(chunk))
+
+
+def _may_pass(error: BaseException, path: Path) -> bool:
+    """A busy server, or a transfer that broke. A host that was never reached is not tried again."""
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return error.response.status_code in (429, 500, 502, 503, 504)
+    broke = requests.exceptions.ChunkedEncodingError | requests.exceptions.ReadTimeout
+    return isinstance(error, broke) or (
+        isinstance(error, requests.ConnectionError) and path.stat().st_size > 0
+    )

@@ -26,8 +26,8 @@ KNOWN_MD5 = {
     "validation": {"c1145a80890b88d54a67d6e0022d53a5", "f87ddf9b5211920dd73520274371eb6a"},
     "test": {"389b6c59d348b2e1ae9610f00a5e6724", "12158d649fd08945294de4ad38cda81d"},
 }
-FOLDERS = ("miniimagenet", "miniImageNet", "mini-imagenet", "mini_imagenet")
-SUBFOLDERS = (".", "train", "val", "validation", "test")
+FOLDER = re.compile(r"mini[-_ ]?imagenet", re.IGNORECASE)
+SUBFOLDERS = ("train", "val", "validation", "test")
 WORDNET_ID = re.compile(r"n\d{8}")
 IMAGE_NAME = re.compile(r"[^.].*\.(jpe?g|png)", re.IGNORECASE)
 TRAIN_PER_CLASS, TEST_PER_CLASS = 500, 100
@@ -39,10 +39,10 @@ log = logging.getLogger(__name__)
 def load(root: Path) -> Arrays:
     remedy = (
         f"Put {URL}{PICKLE.format('{train,validation,test}')} in {root}, or one folder per "
-        f"WordNet id in {root / FOLDERS[0]}, after moving any damaged copy away"
+        f"WordNet id in {root / 'miniimagenet'}, after moving any damaged copy away"
     )
     with advising("miniimagenet", remedy):
-        folder = next((root / name for name in FOLDERS if (root / name).is_dir()), None)
+        folder = max((f for f in root.glob("*/") if FOLDER.fullmatch(f.name)), default=None)
         if folder and not all((root / PICKLE.format(split)).exists() for split in CLASSES):
             train, test = _from_folder(folder)
         else:
@@ -53,8 +53,9 @@ def load(root: Path) -> Arrays:
 
 def _from_folder(folder: Path) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     files: dict[str, list[Path]] = defaultdict(list)
-    for subfolder in SUBFOLDERS:
-        for path in (folder / subfolder).glob("n*"):
+    named = {path.name.lower(): path for path in folder.iterdir()}
+    for subfolder in [folder, *(named[name] for name in SUBFOLDERS if name in named)]:
+        for path in subfolder.glob("n*"):
             if WORDNET_ID.fullmatch(path.name):
                 files[path.name] += sorted(
                     f for f in path.iterdir() if IMAGE_NAME.fullmatch(f.name)

@@ -1,0 +1,246 @@
+# Every claim of both papers as a test. docs/report.md explains the verdicts.
+#
+# `a` and `b` name cells: a label, then any swept settings. A claim is judged once for each of its
+# benchmarks, metrics and `each` values. The tests:
+#   beats     a is better than every b (paired over seeds, unless `paired` is false)
+#   close     a is within 2 points of b
+#   steadier  a varies less over seeds than b
+#   above, below   a's metric lies above or below `bound`
+# The numbers in numbers.csv are claims too. `ours` marks a question that the paper does not ask.
+# Claims of your own go in a file of this shape beside it, such as my_claims.yaml.
+format: 1
+
+# The verdicts that the README spells out.
+headlines:
+- {claim: hm-middle-blocks-mnist, condition: model=mlp}
+- {claim: hm-best-mnist, benchmark: mnist-perm}
+- {claim: hm-best-mnist, benchmark: mnist-rota}
+- {claim: nccl-best, benchmark: pmnist}
+- {claim: nccl-best, benchmark: split-cifar}
+
+claims:
+- id: hm-middle-blocks-mnist
+  experiment: hm_fig3_bperm
+  text: Middle block sizes cause the most forgetting
+  test: beats
+  metrics: [first_loss]
+  benchmarks: [mnist-bperm]
+  each: {model: [mlp, cnn]}
+  a: single block=4
+  b: [single block=1, single block=14]
+  paired: false
+- id: hm-middle-blocks-cifar
+  experiment: hm_fig3_bperm
+  text: Middle block sizes cause the most forgetting
+  test: beats
+  metrics: [first_loss]
+  benchmarks: [cifar-bperm]
+  each: {model: [mlp, cnn]}
+  a: single block=4
+  b: [single block=1, single block=16]
+  paired: false
+
+- &hm_best
+  id: hm-best-mnist
+  experiment: hm_fig4_mnist
+  text: HM beats the other sequential methods
+  test: beats
+  metrics: [acc, f]
+  benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+  a: hm
+  b: [single, ewc, oewc, imm, imm/mode]
+- &hm_literal
+  <<: *hm_best
+  id: hm-literal-best-mnist
+  text: HM, with Algorithm 1 read literally, beats the other sequential methods
+  a: hm/literal
+- &hm_steady
+  <<: *hm_best
+  id: hm-steady-mnist
+  text: HM varies less over seeds than EWC
+  test: steadier
+  metrics: [acc]
+  b: [ewc]
+- <<: *hm_best
+  id: hm-few-parameters
+  text: HM keeps no more parameters than the alternatives
+  metrics: [parameters]
+  benchmarks: [mnist-perm]
+  b: [oewc, imm/mode]
+
+- <<: *hm_best
+  id: hm-best-forty
+  experiment: hm_fig5_forty_tasks
+  text: HM still beats the others after forty tasks
+  metrics: [acc, watched]
+  benchmarks: [mnist-perm]
+- <<: *hm_literal
+  id: hm-literal-best-forty
+  experiment: hm_fig5_forty_tasks
+  text: HM, with Algorithm 1 read literally, still beats the others after forty tasks
+  metrics: [acc]
+  benchmarks: [mnist-perm]
+
+- {<<: *hm_best, id: hm-best-cifar, experiment: hm_fig6_cifar, benchmarks: &cifar [cifar-perm, cifar-rota, cifar-bperm]}
+- {<<: *hm_literal, id: hm-literal-best-cifar, experiment: hm_fig6_cifar, benchmarks: *cifar}
+- {<<: *hm_steady, id: hm-steady-cifar, experiment: hm_fig6_cifar, benchmarks: *cifar}
+
+- id: hm-alpha-rises
+  experiment: hm_fig7_ior
+  text: α is small at a task boundary and grows during the task
+  test: above
+  bound: 0
+  metrics: [alpha_rise]
+  benchmarks: [mnist-perm, cifar-perm]
+  a: hm
+- id: hm-alpha-band
+  experiment: hm_fig7_ior
+  text: α stays within a band, which we take to be a factor of ten
+  test: below
+  bound: 10
+  metrics: [alpha_span]
+  benchmarks: [mnist-perm, cifar-perm]
+  a: hm
+- <<: *hm_best
+  id: hm-least-step-forgetting
+  experiment: hm_fig7_ior
+  text: HM has the least step forgetting
+  metrics: [sf]
+  benchmarks: [mnist-perm, cifar-perm]
+
+- id: hm-beats-constant
+  experiment: hm_constant_alpha
+  text: Controlling α beats holding it constant
+  test: beats
+  metrics: [acc]
+  benchmarks: [mnist-perm]
+  a: hm
+  b: [oewc, oewc/alpha-1, hm/mean-alpha]
+
+- id: hm-transfers-to-cifar
+  experiment: hm_transfer
+  ours: true
+  text: A meta-model from MNIST does as well on CIFAR-10 as one from CIFAR-10
+  test: close
+  metrics: [acc]
+  benchmarks: [cifar-bperm]
+  a: hm/from-mnist
+  b: [hm/from-cifar]
+- id: hm-transfers-to-mnist
+  experiment: hm_transfer
+  ours: true
+  text: A meta-model from CIFAR-10 does as well on MNIST as one from MNIST
+  test: close
+  metrics: [acc]
+  benchmarks: [mnist-bperm]
+  a: hm/from-cifar
+  b: [hm/from-mnist]
+
+- id: hm-readings-agree
+  experiment: hm_readings
+  ours: true
+  text: Other readings of the paper give the same accuracy
+  test: close
+  metrics: [acc]
+  benchmarks: [mnist-perm]
+  a: hm
+  b: [hm/two-layers, hm/batch-fisher, hm/scalar-target, hm/adam, hm/literal]
+
+- &nccl_best
+  id: nccl-best
+  experiment: nccl_table2_benchmarks
+  text: NCCL beats every online baseline
+  test: beats
+  metrics: [acc, fm, la]
+  benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
+  a: nccl
+  b: [gem, agem, mer, mir, ctn]
+- <<: *nccl_best
+  id: nccl-close-to-independent
+  text: NCCL is close to Independent
+  test: close
+  metrics: [acc]
+  benchmarks: [pmnist]
+  b: [independent]
+- <<: *nccl_best
+  id: nccl-beats-independent
+  text: NCCL beats Independent
+  metrics: [acc]
+  benchmarks: [split-cifar, split-miniimagenet]
+  b: [independent]
+- <<: *nccl_best
+  id: nccl-learns-better-than-independent
+  text: NCCL learns each task better than Independent
+  metrics: [la]
+  benchmarks: [pmnist, split-cifar, split-miniimagenet]
+  b: [independent]
+- <<: *nccl_best
+  id: nccl-beats-controls
+  ours: true
+  text: NCCL beats the controls that have no trained calibrators
+  metrics: [acc]
+  b: [er, er-distill, derpp, nccl/frozen]
+
+- &nccl_memory
+  id: nccl-best-at-every-memory
+  experiment: nccl_fig2_memory
+  text: NCCL beats CTN, MIR and GEM at every memory size
+  test: beats
+  metrics: [acc]
+  benchmarks: [split-cifar, split-miniimagenet]
+  each: {memory: [50, 100, 150, 200, 250]}
+  a: nccl
+  b: [ctn, mir, gem]
+- {<<: *nccl_memory, id: nccl-best-at-every-memory-pmnist, ours: true, benchmarks: [pmnist]}
+- <<: *nccl_memory
+  id: nccl-passes-offline
+  text: With a large memory NCCL passes Offline
+  each: {memory: [250]}
+  b: [offline]
+- {<<: *nccl_memory, id: memory-helps-nccl, text: More memory helps NCCL, each: {}, a: nccl memory=250, b: [nccl memory=50]}
+- {<<: *nccl_memory, id: memory-helps-ctn, text: More memory helps CTN, each: {}, a: ctn memory=250, b: [ctn memory=50]}
+- {<<: *nccl_memory, id: memory-helps-mir, text: More memory helps MIR, each: {}, a: mir memory=250, b: [mir memory=50]}
+- {<<: *nccl_memory, id: memory-helps-gem, text: More memory helps GEM, each: {}, a: gem memory=250, b: [gem memory=50]}
+
+- &ccll
+  id: nccl-beats-ccll
+  experiment: nccl_table3_ccll
+  text: NCCL beats CCLL
+  test: beats
+  metrics: [acc]
+  benchmarks: [split-cifar, split-miniimagenet]
+  a: nccl
+  b: [ccll]
+- {<<: *ccll, id: ccll-trained-better, text: Training CCLL's base helps it, a: ccll/trained}
+- {<<: *ccll, id: ccll-trained-close, text: CCLL with a trained base is close to NCCL, test: close, a: ccll/trained, b: [nccl]}
+
+- &calibration
+  id: nccl-parts-help
+  experiment: nccl_ablation
+  ours: true
+  text: Each part of NCCL adds accuracy
+  test: beats
+  metrics: [acc]
+  benchmarks: [pmnist]
+  a: nccl
+  b: [nccl/no-weight-calibration, nccl/no-feature-calibration, nccl/no-term-a, nccl/no-term-b, nccl/frozen]
+- <<: *calibration
+  id: nccl-beats-same-sampling
+  text: NCCL beats ER that samples as it does
+  b: [er/memory-batch, er-distill/memory-batch]
+- <<: *calibration
+  id: nccl-inner-distillation-helps
+  text: Distillation in the inner loss helps NCCL
+  a: nccl/inner-distillation
+  b: [nccl]
+
+- &reading
+  <<: *calibration
+  id: calibration-helps
+  experiment: nccl_readings
+  text: Training the calibrators helps, under our default readings
+  b: [nccl/frozen]
+- {<<: *reading, id: calibration-helps-n1, text: "Training the calibrators helps, with Λ taken at each task's end", a: nccl/task-fisher}
+- {<<: *reading, id: calibration-helps-n4, text: "Training the calibrators helps, starting from λ = 0", a: nccl/identity, b: [nccl/identity-frozen]}
+- {<<: *reading, id: calibration-helps-n7, text: "Training the calibrators helps, on the incoming batch", a: nccl/incoming, b: [nccl/incoming-frozen]}
+- {<<: *reading, id: calibration-helps-combined, text: "Training the calibrators helps, with those three readings and inner distillation", a: nccl/combined, b: [nccl/combined-frozen]}

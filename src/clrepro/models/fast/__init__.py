@@ -1,0 +1,1 @@
+"""Quicker routes to what `Learner` computes with autograd. docs/speed.md says what each saves."""

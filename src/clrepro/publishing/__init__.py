@@ -1,1 +1,0 @@
-"""The committed results/ and figures/: adding runs, checking them, and redrawing."""

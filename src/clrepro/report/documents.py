@@ -1,0 +1,120 @@
+"""The text that is generated from results/: three CSVs, the report, and the README's findings."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from clrepro.errors import UserError
+from clrepro.records import Tuning, read_tunings
+from clrepro.report import claims, formats, tables, verdicts
+from clrepro.report.frames import benchmark_title, experiments, results
+
+# Generated text stands between <!-- begin NAME --> and <!-- end NAME --> in a written page.
+BLOCK = r"(<!-- begin {0} -->\n).*?(<!-- end {0} -->)"
+
+
+def documents(root: Path) -> dict[Path, str]:
+    runs, cells, names = results(), results(form="cells"), experiments("published")
+    judged, tunings = claims.judge(runs, names), read_tunings(root.glob("results/tuning/*.json"))
+    coverage = cells.groupby("experiment")[["runs", "seeds"]].sum().reset_index()
+    coverage.columns = ["Experiment", "Runs published", "Runs in the full job"]
+    titles = dict(zip(cells.label, cells.title, strict=True))
+    sections = {
+        "claims": formats.markdown(verdicts.grid(judged[~judged.ours])),
+        "questions": formats.markdown(verdicts.grid(judged[judged.ours])),
+        "coverage": formats.markdown(coverage),
+        "experiments": "\n\n".join(_section(name, cells, runs, judged) for name in names),
+        "tuning": formats.markdown(_choices([t for t in tunings if t["choice"]], titles)),
+        "studies": "\n\n".join(_studies([t for t in tunings if not t["choice"]], titles)),
+    }
+    report, readme = root / "docs" / "report.md", root / "README.md"
+    return {
+        root / "results" / "runs.csv": formats.csv(runs.drop(columns=["title", "benchmark_title"])),
+        root / "results" / "summary.csv": formats.csv(tables.summary(cells, runs)),
+        root / "results" / "claims.csv": formats.csv(judged[claims.PUBLISHED_COLUMNS]),
+        root / "figures" / "macros.tex": tables.macros(cells, runs),
+        report: fill(report, sections, optional="studies"),
+        readme: fill(readme, {"findings": _findings(runs, judged)}),
+    }
+
+
+def fill(page: Path, blocks: dict[str, str], optional: str = "") -> str:
+    text = page.read_text(encoding="utf-8")
+    for name, content in blocks.items():
+        if block := re.search(BLOCK.format(name), text, re.DOTALL):
+            text = f"{text[: block.end(1)]}{content}\n{text[block.start(2) :]}"
+        elif name != optional:
+            raise UserError(f"{page} has lost its `begin {name}` or `end {name}` line. Restore it.")
+    return text
+
+
+def _section(name: str, cells: pd.DataFrame, runs: pd.DataFrame, judged: pd.DataFrame) -> str:
+    index = f"[cells, settings and records](../results/experiments/{name}.json)"
+    parts = [f"### `{name}`", f"[Notebook, with its figure](../notebooks/{name}.ipynb) · {index}"]
+    if len(own := runs[runs.experiment == name]):
+        metrics = [metric for metric in tables.metrics_of(name) if metric != "fm_cited"]
+        parts.append(formats.markdown(tables.scores(own, metrics)))
+    parts.append(formats.escape(tables.missing(cells[cells.experiment == name])))
+    return "\n\n".join(filter(None, [*parts, verdicts.in_words(judged[judged.experiment == name])]))
+
+
+def _findings(runs: pd.DataFrame, judged: pd.DataFrame) -> str:
+    lines, main = [], judged[judged.main]
+    for headline in claims.read_claims().headlines:
+        own = main[(main[list(headline)] == pd.Series(headline)).all(axis="columns")]
+        if own.n.any():
+            first = own.iloc[0]
+            name = f"[{formats.escape(first.text)}](notebooks/{first.experiment}.ipynb)"
+            lines.append(f"{name}, on {first.place}: {verdicts.explain(own, brief=True)}")
+    for title, own in claims.shortfalls(runs).groupby("benchmark_title", sort=False):
+        nccl, others = own[own.label == "nccl"], own[own.label != "nccl"]
+        text = next(
+            (
+                f"NCCL reaches {r['mean']:.1f}% for the paper's {r.paper:.1f}%"
+                for _, r in nccl.iterrows()
+            ),
+            "NCCL has no published run, and so no verdict",
+        )
+        short = others[others.gap < -claims.SHORTFALL]
+        text += f". Of the {len(others)} baselines that we have run, {len(others) - len(short)} "
+        text += f"come within {claims.SHORTFALL} points of the paper or pass it"
+        misses = ", ".join(f"{r.title} by {-r.gap:.1f}" for r in short.itertuples())
+        lines.append(f"On {title}, {text}." + (f" ⚑ Short: {misses}." if misses else ""))
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:
+    rows = []
+    for t in tunings:
+        length = f", {t['tasks']} tasks" if t["tasks"] else ""
+        scores = [trial["score"] for trial in t["trials"] if trial["score"] is not None]
+        row: list[object] = [
+            benchmark_title(t["benchmark"], "paper") + length,
+            titles.get(t["method"], t["method"]),
+        ]
+        row += [_spelt(t["choice"]), f"{100 * max(scores):.1f}" if scores else "diverged"]
+        row += [len(t["trials"]), len(t["trials"]) - len(scores), "yes" if t["on_edge"] else "no"]
+        rows.append(row)
+    columns = ["Benchmark", "Method", "Choice", "Score (%)", "Tried", "Diverged"]
+    return pd.DataFrame(rows, columns=[*columns, "Untried neighbours"])
+
+
+def _studies(tunings: list[Tuning], titles: dict[str, str]) -> list[str]:
+    """Every score of the searches that choose nothing themselves, a table a search."""
+    trials = pd.DataFrame(
+        [t["search"], titles.get(t["method"], t["method"]), _spelt(trial), trial["score"]]
+        for t in tunings
+        for trial in t["trials"]
+    )
+    parts = []
+    for search, own in trials.groupby(0) if len(trials) else []:
+        scores = 100 * own.pivot_table(3, index=2, columns=1, sort=False)
+        scores = scores.assign(Mean=scores.mean(axis="columns", skipna=False)).rename_axis(search)
+        parts.append(formats.markdown(scores.map("{:.1f}".format).replace("nan", "").reset_index()))
+    return parts
+
+
+def _spelt(settings: dict[str, object]) -> str:
+    pairs = ((key, f"{v:g}" if isinstance(v, float) else v) for key, v in settings.items())
+    return ", ".join(f"{key} {value}" for key, value in pairs if key != "score")

@@ -1,0 +1,56 @@
+"""A progress bar over runs, which promises a time only once it has seen each kind of run's pace."""
+
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from clrepro.runs.spec import RunSpec
+from clrepro.runs.store import Entry
+
+Progress = dict[RunSpec, tuple[float, float]]  # the fraction done, and its seconds
+
+
+@contextmanager
+def showing_progress(title: str, entries: Sequence[Entry], workers: int) -> Iterator[None]:
+    parts = {part.spec: part for entry in entries for part in entry.chain()}
+    progress: Progress = dict.fromkeys(parts, (0, 0))
+    notebook = "ipykernel" in sys.modules  # which shows standard error as an error
+    interval = 0.5 if notebook or sys.stderr.isatty() else 20  # a log file wants few lines
+    layout = "{desc}: {percentage:3.0f}% |{bar:20}| {elapsed} gone{postfix}"
+    file, stop = sys.stdout if notebook else sys.stderr, threading.Event()
+
+    def redraw() -> None:
+        progress.update({s: parts[s].progress() for s, (done, _) in progress.items() if done < 1})
+        seconds = seconds_left(progress, workers)
+        left = "" if seconds is None else f"about {tqdm.format_interval(seconds)} left, "
+        ended = sum(progress[entry.spec][0] == 1 for entry in entries)
+        bar.n = sum(done for done, _ in progress.values())
+        bar.set_postfix_str(f"{left}{ended}/{len(entries)} runs")
+
+    def keep_redrawing() -> None:
+        while not stop.wait(interval):
+            redraw()
+
+    with tqdm(
+        desc=title, total=len(parts), bar_format=layout, file=file, leave=not notebook
+    ) as bar:
+        (thread := threading.Thread(target=keep_redrawing, daemon=True)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+            redraw()
+
+
+def seconds_left(progress: Progress, workers: int) -> float | None:
+    """Each run is taken to last as long as its seed that has come farthest."""
+    farthest = sorted(progress.items(), key=lambda item: item[1])
+    whole = {spec.with_seed(0): seconds / done for spec, (done, seconds) in farthest if done}
+    if any(spec.with_seed(0) not in whole for spec in progress):
+        return None
+    left = [whole[spec.with_seed(0)] * (1 - done) for spec, (done, _) in progress.items()]
+    return max(sum(left) / workers, max(left))

@@ -210,7 +210,7 @@ tuning:
   cifar_statistics:
     benchmarks: [split-cifar]
     apply: false
-    settings: {tasks: 6, lr: 0.01, init: default}
+    settings: {tasks: 6, lr: 0.01, init: default, statistics: running}
     values: {statistics: [running, recomputed]}
     axes: {independent: [statistics], ccll/trained: [statistics], er: [statistics], agem: [statistics], nccl: [statistics]}
     configurations: 2
@@ -218,8 +218,45 @@ tuning:
   cifar_init:
     benchmarks: [split-cifar]
     apply: false
-    settings: {tasks: 6, lr: 0.01, statistics: recomputed}
+    settings: {tasks: 6, lr: 0.01, init: default, statistics: recomputed}
     values: {init: [default, paddle], lr: [0.01, 0.03]}
     axes: {independent: [init, lr], ccll/trained: [init, lr], er: [init, lr], agem: [init, lr]}
     configurations: 4
+    most_configurations: 4
+
+  # Every Split CIFAR-100 search has the same budget. They are apart so that each can be published
+  # when it ends. All take starting values from papers/protocols.yaml.
+  cifar_independent: &cifar
+    benchmarks: [split-cifar]
+    settings: {tasks: 6}
+    values: {steps: [1, 2, 4]}
+    axes: {independent: [lr, steps]}
+    configurations: 8
+    most_configurations: 8
+  cifar_ccll: {<<: *cifar, axes: {ccll: [module_lr, lr, steps], ccll/trained: [lr, steps]}}
+  cifar_offline: {<<: *cifar, axes: {offline: [lr, steps]}}
+  cifar_er: {<<: *cifar, axes: {er: [lr, steps], mer: [lr, steps, gamma]}}
+  cifar_distillation: {<<: *cifar, axes: {er-distill: [lr, steps, distill], derpp: [lr, steps, logit_weight]}}
+  cifar_agem_mir: {<<: *cifar, axes: {agem: [lr, steps], mir: [lr, steps]}}
+  cifar_gem: {<<: *cifar, axes: {gem: [lr, steps, margin]}}
+  cifar_ctn_nccl: {<<: *cifar, axes: {ctn: [lr, steps, outer_lr, distill], nccl: [outer_lr, beta, lr, steps]}}
+  # NCCL's best chance: readings N7, N9, N4, N1 and N5, alone and together, on a larger budget.
+  cifar_nccl_readings:
+    <<: *cifar
+    apply: false
+    values:
+      {current: [memory, incoming], distill: [0, 20], initial_lambda: [1, 0], importance: [step, task],
+       lambda_position: [before-norm, after-norm]}
+    axes: {nccl: [current, distill, initial_lambda, importance, lambda_position, outer_lr, beta]}
+    configurations: 20
+    most_configurations: 20
+
+  split:  # the spare classes of miniImageNet make only three tasks
+    benchmarks: [split-miniimagenet, split-core50]
+    settings: {tasks: 3}
+    axes:
+      {gem: [lr, margin], agem: [lr], mer: [lr, gamma], mir: [lr], ctn: [lr, outer_lr, distill],
+       nccl: [lr, outer_lr, beta], ccll: [module_lr, lr], ccll/trained: [lr], independent: [lr],
+       offline: [lr], er: [lr], er-distill: [lr, distill], derpp: [lr, logit_weight]}
+    configurations: 3
     most_configurations: 4

@@ -1,6 +1,6 @@
 """Time one run of ours in a process of its own, with an empty store. Prints one JSON line.
 
-Usage: python ours.py BENCHMARK METHOD SETTINGS_JSON
+Usage: python ours.py BENCHMARK METHOD SETTINGS_JSON [FAST_PATH_TO_LEAVE_OUT]
 """
 
 import json
@@ -9,7 +9,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from clrepro.methods import context, gem
 from clrepro.metrics import average_accuracy
+from clrepro.models.fast import mlp
+from clrepro.models.learner import Learner
 from clrepro.runs.compute import compute
 from clrepro.runs.spec import resolve
 from clrepro.runs.store import Store
@@ -20,11 +23,23 @@ def peak_megabytes():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+# Each fast path, as the module or class, the name, and what stands in for it.
+WITHOUT = {
+    "closed forms": (context, "MLPLearner", Learner),
+    "fused step": (mlp.MLPLearner, "step", Learner.step),
+    "permuted weights": (mlp, "_permutation", lambda _: None),
+    "factored G": (gem, "Factored", lambda *_: None),
+}
+
+
 def main():
+    for name in sys.argv[4:]:
+        setattr(*WITHOUT[name])
     benchmark, method, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     with TemporaryDirectory() as empty:
         entry = Store(runs=Path(empty)).entry(resolve(benchmark, method, "paper", settings))
-        record = compute(entry, "cpu")
+        compute(entry, "cpu")
+        record = entry.record()
     result = record["seconds"] | {
         "accuracy": average_accuracy(record["accuracy"]),
         "passes": record["cost"]["passes"],

@@ -1,6 +1,6 @@
 """Time clrepro beside Avalanche, and measure how it grows. Writes speed.json and the docs' tables.
 
-Usage: [TURNS=5] python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [growth] [costs]
+Usage: [TURNS=5] python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [fast] [growth] [costs]
 """
 
 import json
@@ -15,34 +15,31 @@ from tempfile import TemporaryDirectory
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from clrepro.data.arrays import Arrays
-from clrepro.data.benchmarks import BENCHMARKS
-from clrepro.data.stream import Stream
 from clrepro.files import read_json, write_json
 from clrepro.models.learner import Learner
-from clrepro.models.products import product
-from clrepro.processor import processor
-from clrepro.runs import provenance
-from clrepro.runs.compute import CPU, build_method
+from clrepro.runs.compute import CPU, build_method, build_stream
+from clrepro.runs.devices import hardware
 from clrepro.runs.estimate import overview
-from clrepro.runs.local import ONE_THREAD
+from clrepro.runs.execute import sweep
 from clrepro.runs.experiments import Plan
+from clrepro.runs.identity import versions
+from clrepro.runs.local import ONE_THREAD
+from clrepro.runs.params import Execution
 from clrepro.runs.spec import resolve
 from clrepro.runs.store import Store
-from clrepro.runs.execute import sweep
-from clrepro.runs.params import Execution
 
 HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"
 TURNS = int(os.environ.get("TURNS", "5"))
 FINAL = {"evaluate": "final"}
-CIFAR_ER = ("split-cifar", "er", {"steps": 1, "tasks": 3})
-# Title, target speed-up, benchmark, method, settings.
+AS_AVALANCHE = {"class_order": None, "statistics": "running", "init": "default"}
+CIFAR_ER = ("split-cifar", "er", {"steps": 1, "tasks": 3} | AS_AVALANCHE)
+# Title, benchmark, method, settings.
 WORKLOADS = [
-    ("Online EWC, ten MNIST-PERM tasks", 6, "mnist-perm", "oewc", {"alpha": 1}),
-    ("GEM, pMNIST, one update a batch", 3, "pmnist", "gem", {"steps": 1}),
-    ("ER, pMNIST, one update a batch", 2, "pmnist", "er", {"steps": 1}),
-    ("ER, three Split CIFAR-100 tasks, one update a batch", 1.5, *CIFAR_ER),
+    ("Online EWC, ten MNIST-PERM tasks", "mnist-perm", "oewc", {"alpha": 1}),
+    ("GEM, pMNIST, one update a batch", "pmnist", "gem", {"steps": 1}),
+    ("ER, pMNIST, one update a batch", "pmnist", "er", {"steps": 1}),
+    ("ER, three Split CIFAR-100 tasks, one update a batch", *CIFAR_ER),
 ]
 
 
@@ -69,8 +66,7 @@ def quickest(runs):
 
 
 def stream_of(spec):
-    data = Arrays.open(Store().entry(spec).data)
-    return Stream(BENCHMARKS[spec.benchmark], data, spec.typed_settings(), spec.seed, CPU)
+    return build_stream(spec, Store().entry(spec).data)
 
 
 @contextmanager
@@ -103,12 +99,12 @@ def seconds(action):
 def matrix_multiply_rate():
     """The best of several 1024³ float32 products, in operations a second."""
     a, b = torch.rand(2, 1024, 1024)
-    return 2 * 1024**3 / min(seconds(lambda: product(a, b.T)) for _ in range(30))
+    return 2 * 1024**3 / min(seconds(lambda: a @ b.T) for _ in range(30))
 
 
 def against_avalanche(python):
     rows = []
-    for title, target, benchmark, method, settings in WORKLOADS:
+    for title, benchmark, method, settings in WORKLOADS:
         spec = resolve(benchmark, method, "paper", settings)
         s, stream = spec.typed_settings(), stream_of(spec)
         with workload_file(spec, stream) as file:
@@ -124,9 +120,26 @@ def against_avalanche(python):
             Learner.gradient(model, batch)
         mine["updates"] = sum(len(stream.train(t)) for t in range(s.tasks)) // s.batch_size
         operations = counter.get_total_flops() * mine["updates"] * mine["passes"]["backward"]
-        row = {"title": title, "target": target, "operations": operations}
+        row = {"title": title, "operations": operations}
         rows.append(row | {"ours": mine, "avalanche": theirs, "peak": matrix_multiply_rate()})
         print(rows[-1], file=sys.stderr)
+    return rows
+
+
+def fast(_):
+    """The share of a whole run's time, evaluation included, that each fast path saves."""
+    rows = []
+    for path, benchmark, method, settings in [
+        ("closed forms", "mnist-perm", "oewc", {"tasks": 2, "samples": 6000}),
+        ("fused step", "pmnist", "er", {"tasks": 6}),
+        ("permuted weights", "mnist-perm", "oewc", {}),
+        ("factored G", "pmnist", "gem", {"tasks": 6}),
+    ]:
+        command = sys.executable, HERE / "ours.py", benchmark, method, json.dumps(settings)
+        pairs = [(last_line(*command), last_line(*command, path)) for _ in range(TURNS)]
+        times = (min(r["train"] + r["evaluate"] for r in side) for side in zip(*pairs, strict=True))
+        run = " ".join([benchmark, method, *(f"{k}={v}" for k, v in settings.items())])
+        rows.append({"path": path, "run": run} | dict(zip(["with", "without"], times, strict=True)))
     return rows
 
 
@@ -156,7 +169,7 @@ def growth(_):
 
 
 def costs(_):
-    """From `clrepro plan`, as if nothing had been run."""
+    """From `clrepro plan`, with an empty store."""
     with TemporaryDirectory() as empty:
         return overview(Plan.read("paper"), Store(runs=Path(empty)))
 
@@ -164,17 +177,16 @@ def costs(_):
 def machine():
     """Virtual machines give several generations of a processor one name."""
     narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return processor() + " without AVX-512" * narrow
+    return hardware(CPU) + " without AVX-512" * narrow
 
 
 def main():
-    parts = {"avalanche": against_avalanche, "growth": growth, "costs": costs}
+    parts = {"avalanche": against_avalanche, "fast": fast, "growth": growth, "costs": costs}
     torch.set_num_threads(1)
     for part in sys.argv[2:] or parts:
         measured = parts[part](sys.argv[1])
-        machines = read_json(MEASUREMENTS) if MEASUREMENTS.exists() else {}
-        here = machines.get(machine(), {}) | {"versions": provenance.versions(), part: measured}
-        write_json(MEASUREMENTS, machines | {machine(): here})
+        here = {"machine": machine(), "versions": versions(), "measured": measured}
+        write_json(MEASUREMENTS, read_json(MEASUREMENTS) | {part: here})
     subprocess.run([sys.executable, HERE / "write_tables.py"], check=True)
 
 

@@ -6,8 +6,8 @@ import pandas as pd
 
 from clrepro.files import read_json
 from clrepro.report.documents import fill
+from clrepro.report.formats import markdown
 from clrepro.report.stats import Sample, mean_interval
-from clrepro.report.tables import markdown
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "speed.md"
@@ -30,7 +30,6 @@ def avalanche_table(rows):
             "Ours": side(row["ours"]),
             "Avalanche": side(row["avalanche"]),
             "Speed-up": f"{speed_up(row):.1f}×",
-            "Target": f"{row['target']}×" + ", missed" * (speed_up(row) < row["target"]),
             "Share of peak": f"{share(row, 'ours')} / {share(row, 'avalanche')}",
         }
         for row in rows
@@ -58,46 +57,55 @@ def growth_column(g):
     }
 
 
-def comparison(processor, measured):
-    rows = measured["avalanche"]
+def comparison(part):
+    rows = part["measured"]
     return (
-        f"**{processor}.** One core multiplies matrices at "
-        f"{max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. We ran on PyTorch "
-        f"{measured['versions']['torch']}, and Avalanche 0.6 on {rows[0]['avalanche']['torch']}. "
+        f"{part['machine']}, where one core multiplies matrices at "
+        f"{max(row['peak'] for row in rows) / 1e9:.0f} GFLOP/s. Both sides ran on PyTorch "
+        f"{part['versions']['torch']}, with Avalanche 0.6. "
         f"Turns for each side: {len(rows[0]['ours']['every_train'])}."
         f"\n\n{markdown(avalanche_table(rows))}"
     )
 
 
-def agreement(measured):
+def fast_table(rows):
+    return pd.DataFrame(
+        {
+            "Path": row["path"],
+            "Run": row["run"],
+            "With": f"{row['with']:.1f} s",
+            "Without": f"{row['without']:.1f} s",
+            "Saves": f"{1 - row['with'] / row['without']:.0%}",
+        }
+        for row in rows
+    )
+
+
+def agreement(title, measured):
     scores = 100 * pd.DataFrame(measured["pairs"])[["ours", "avalanche"]]
     difference = mean_interval(Sample.of(list(scores["ours"] - scores["avalanche"])))
 
     def side(values):
         return f"{values.mean():.1f} ± {values.std():.1f}, {values.min():.1f} to {values.max():.1f}"
 
-    row = {
-        "Processor": measured["machine"],
+    return {
+        "Work": title,
         "Seeds": str(len(scores)),
         "Ours": side(scores["ours"]),
         "Avalanche": side(scores["avalanche"]),
         "Difference": f"{difference.estimate:+.1f} [{difference.low:+.1f}, {difference.high:+.1f}]",
     }
-    return markdown(pd.DataFrame([row]))
 
 
 def page():
-    machines = read_json(HERE / "speed.json")
-
-    def having(part):
-        return [(name, measured) for name, measured in machines.items() if part in measured]
-
-    growths = pd.DataFrame({name: growth_column(m["growth"]) for name, m in having("growth")})
+    speed, agreements = read_json(HERE / "speed.json"), read_json(HERE / "agreement.json")
+    growth = pd.Series(growth_column(speed["growth"]["measured"]), name=speed["growth"]["machine"])
     blocks = {
-        "avalanche": "\n\n".join(comparison(*machine) for machine in having("avalanche")),
-        "agreement": agreement(read_json(HERE / "agreement.json")),
-        "growth": markdown(growths.reset_index(names="Measure")),
-        "costs": "\n\n".join(measured["costs"] for _, measured in having("costs")),
+        "avalanche": comparison(speed["avalanche"]),
+        "fast": markdown(fast_table(speed["fast"]["measured"])),
+        "agreement": markdown(pd.DataFrame(agreement(*pair) for pair in agreements.items())),
+        "growth": markdown(growth.rename_axis("Measure").reset_index()),
+        "costs": speed["costs"]["measured"],
     }
     return fill(PAGE, blocks)
 

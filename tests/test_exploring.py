@@ -33,7 +33,7 @@ def test_the_explorers_controls(project, monkeypatch):
     assert explorer.picture.value != first
 
     controls["benchmark"].value = "cifar-bperm"
-    assert controls["block"].options == (1, 2, 4, 8, 16)
+    assert [size for _, size in controls["block"].options] == [1, 2, 4, 8, 16]
     offered = dict(controls["method"].options)
     assert (offered["Single"], "CCLL" in offered, "hm-meta" in offered.values()) == (
         "single",

@@ -62,9 +62,7 @@ def test_channels_share_a_permutation_that_can_be_undone():
     moved = permutation(images)
     assert torch.equal(moved[:, 0], moved[:, 2])
     assert not torch.equal(moved, images)
-    as_rows = images.flatten(1).T.contiguous(), moved.flatten(1).T.contiguous()
-    assert torch.equal(permutation.of_rows(as_rows[0]), as_rows[1])
-    assert torch.equal(permutation.of_rows(as_rows[1], inverse=True), as_rows[0])
+    assert torch.equal(permutation.undo(moved), images)
 
 
 @pytest.mark.parametrize("degrees", [37, 90, 180])

@@ -92,11 +92,15 @@ def compare(
 @app.command()
 def plan(profile: Profile = None, device: Annotated[str | None, typer.Option()] = None) -> None:
     """List the runs that are done and left, with a time measured on this machine."""
+    from clrepro.report.claims import short_of_runs
+    from clrepro.report.stats import FEWEST_RUNS
     from clrepro.runs.estimate import overview
     from clrepro.runs.experiments import Plan
     from clrepro.runs.store import Store
 
-    print(overview(Plan.read(profile).checked(), Store(), device))
+    planned = Plan.read(profile).checked()
+    judged = planned.params.profile == "paper" and planned.published()
+    print(overview(planned, Store(), device, short_of_runs() if judged else set(), FEWEST_RUNS))
 
 
 @app.command()

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from clrepro.errors import UserError, choose
 from clrepro.paths import papers_file, project_root
 from clrepro.report import stats
-from clrepro.report.frames import MEASURES
+from clrepro.report.frames import MEASURES, experiments, results
 from clrepro.report.stats import Interval, Sample
 from clrepro.settings.strict import Strict, read_yaml, validate
 
@@ -119,6 +119,20 @@ def judge(runs: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
             rows += [shared | row for row in found]
     extra = ["place", "main", "ours", "bound", "flag", "first", "mean_a", "mean_b", "blocked_by"]
     return pd.DataFrame(rows, columns=[*PUBLISHED_COLUMNS, *extra])
+
+
+def short_of_runs() -> set[tuple[str, str, str]]:
+    """The experiment, benchmark and label of each cell in a claim that has too few published runs."""
+    judged, claims = (
+        judge(results(), experiments("published")),
+        {c.id: c for c in read_claims().claims},
+    )
+    short = judged[judged.claim_verdict == "too few runs"]
+    return {
+        (row.experiment, row.benchmark, name.split()[0])
+        for row in short.itertuples()
+        for name in (claims[row.claim].a, *claims[row.claim].b)
+    }
 
 
 def paired_differences(a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 
 import torch
@@ -23,11 +23,17 @@ from clrepro.runs.store import Store
 SECONDS = 0.1  # spent on each timing, at least
 
 
-def overview(plan: Plan, store: Store, device: str | None = None) -> str:
-    """A run is done if results/ or the store has it."""
+def overview(
+    plan: Plan,
+    store: Store,
+    device: str | None = None,
+    short: Collection[tuple[str, str, str]] = (),
+    enough: int = 0,
+) -> str:
+    """A run is done if results/ or the store has it. The `short` cells need `enough` seeds first."""
     execution = plan.params.execution.model_copy(update={"device": device} if device else {})
     target, published = pick_device(execution.device), plan.published()
-    rows, everything = [], dict[RunSpec, float]()
+    rows, first, everything = [], [], dict[RunSpec, float]()
 
     def share_left(spec: RunSpec) -> float:
         return 1 - store.entry(spec).progress()[0] if store.has_data_for(spec) else 1
@@ -40,6 +46,12 @@ def overview(plan: Plan, store: Store, device: str | None = None) -> str:
         done = len({*runs, *parts}) - len(left)
         rows += [[name, done, len(left), duration(sum(left.values()))]] if runs else []
         everything |= left
+        for cell in (c for c in plan.cells(name) if (name, c.spec.benchmark, c.label) in short):
+            if needed := [run for run in cell.runs()[:enough] if run in left]:
+                label = " ".join([cell.label, *(f"{k}={v}" for k, v in cell.sweep.items())])
+                first.append(
+                    (sum(map(left.__getitem__, needed)), cell.spec.benchmark, label, len(needed))
+                )
     total, workers = sum(everything.values()), local.workers(execution)
     rows.append(["all, shared runs once", None, len(everything), duration(total)])
     wall = max(total / workers, max(everything.values(), default=0))
@@ -48,6 +60,10 @@ def overview(plan: Plan, store: Store, device: str | None = None) -> str:
         f"\nProfile {plan.params.profile}: about {duration(wall)} of training with {workers} "
         f"workers, measured on {hardware(target)}. Meta-training counts as runs.",
     ]
+    if first:
+        cheapest = [[*names, duration(seconds)] for seconds, *names in sorted({*first})]
+        table = tabulate(cheapest, ["Benchmark", "Method", "Runs", "One worker"], "github")
+        lines.insert(0, f'First, for the claims that have "too few runs":\n\n{table}\n')
     if published and not plan.params.reuse:
         lines.append("Runs in results/ count as done. `reuse: true` has the pipeline do so too.")
     if plan.params.retune:

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from clrepro.errors import UserError, choose
-from clrepro.methods import method_class
+from clrepro.methods import every_method, method_class
 from clrepro.metrics import average_accuracy
 from clrepro.records import Record, Tuning
 from clrepro.runs.params import Overrides, Search
@@ -97,9 +97,7 @@ def ladder(start: float, rung: int) -> float:
 def climbs(search: Search, profile: str, choices: Choices) -> list[Climb]:
     """A search starts from the protocol, whatever has been tuned before."""
     labels = [choices.label(given) for given in search.axes]
-    settings = [
-        key for _, method, _ in labels for key in method_class(method).Settings.model_fields
-    ]
+    settings = [key for kind in every_method().values() for key in kind.Settings.model_fields]
     common: Overrides = {"stream": "tuning", "evaluate": "final"}
     common |= {"tasks": search.tasks} if search.tasks else {}
     common |= spelt("setting", search.settings, settings)

@@ -59,6 +59,7 @@ layers:
 
 # The revision of the ResNet protocol; docs/nccl.md gives each source. `steps` starts a search.
 - benchmarks: [split-cifar, split-miniimagenet, split-core50, split-cifar10]
+  settings: {statistics: recomputed}
   methods:
     gem: {steps: 1}
     agem: {steps: 1}

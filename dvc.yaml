@@ -113,10 +113,12 @@ stages:
       outs:
         - build/${profile}/figures/${item}
         - build/${profile}/notebooks/${item}.ipynb
+        - build/${profile}/curves/${item}
       metrics:
         - build/${profile}/metrics/${item}
 
 plots:
+  - build/${profile}/curves: {template: .dvc/curves.json, x: after, y: accuracy}
   - build/${profile}/figures/hm_constant_alpha/hm_constant_alpha.png
   - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm.png
   - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm_examples.png

@@ -70,7 +70,8 @@ def project(tmp_path_factory):
         site,
         "zip",
     )
-    unpack = "import clrepro.runs.project as p; assert p.bundle_root().name == 'bundle'; p.unpack(p.Path())"
+    unpack = "from clrepro.runs.project import *; assert bundle_root().name == 'bundle'"
+    unpack += "; unpack(Path())"
     env = os.environ | {"PYTHONPATH": str(site)}
     subprocess.run([sys.executable, "-c", unpack], cwd=root, env=env, check=True)
     (root / "plugins" / "datasets").mkdir()
@@ -222,17 +223,29 @@ def test_the_manuals_dvc_commands(project):
     env |= {
         f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
-    metrics, _, _, difference = (
-        subprocess.check_output(
-            [sys.executable, "-m", *command], cwd=project.root, env=env, text=True
-        )
-        for command in documented_commands("dvc", "paper")
-    )
+
+    def dvc(*words):
+        command = [sys.executable, "-m", "dvc", *words]
+        return subprocess.check_output(command, cwd=project.root, env=env, text=True)
+
+    def plots():
+        return (project.root / "dvc_plots" / "index.html").read_text("utf-8")
+
+    before = project.stored_runs()
+    metrics, _, _, table, _ = (dvc(*words[1:]) for words in documented_commands("dvc", "paper"))
     assert re.search(r"mnist-perm/imm-mode.json +[\d.]+", metrics)
     assert ".keep" not in metrics
-    page = (project.root / "dvc_plots" / "index.html").read_text("utf-8")
-    assert [png.name for png in project.build.glob("figures/*/*.png") if png.name not in page] == []
-    assert re.search(r"mnist-perm/\w+.json +accuracy", difference)
+    assert project.git("status", "--porcelain") == ""
+    assert project.stored_runs() > before
+    assert max(map(len, table.splitlines())) <= 120
+    assert re.search(r" 0\.02 .*\n", table)
+    assert [png for png in project.build.glob("figures/*/*.png") if png.name not in plots()] == []
+
+    names = dvc("exp", "list", "--name-only").split()
+    assert re.search(r"mnist-perm/\w+.json +accuracy", dvc("metrics", "diff", *names))
+    dvc("plots", "diff", *names)
+    assert all(f'"rev": "{name}"' in plots() for name in names)
+    assert '"method": "imm/mode"' in plots()
 
 
 @pytest.mark.parametrize(

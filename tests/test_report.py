@@ -110,8 +110,9 @@ def test_the_method_on_trial_is_never_flagged_as_a_weak_baseline():
 def test_a_verdict_says_when_diverged_runs_are_why():
     text = verdicts.explain(finding(runs_of(nccl=[60, 61, 62, 63], ccll=[70, 71, 72.3, None])))
     assert text == (
-        "***inconclusive***. NCCL has 61.0 and CCLL 71.1, a difference of −10.1 [−10.5, −9.7] over "
-        "3 seeds: the interval is clear, but CCLL diverged in 1 of 4 runs, so it cannot be called better."
+        "***inconclusive***. 61.0 for NCCL against 71.1 for CCLL, a difference of −10.1 "
+        "[−10.5, −9.7] over 3 seeds: the interval is clear, but CCLL diverged in 1 of 4 runs, so "
+        "it cannot be called better."
     )
 
 

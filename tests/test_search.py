@@ -76,7 +76,7 @@ def test_listed_values_are_a_ladder_with_ends():
     found = search(peaked_at(steps=100), {"er": ["steps"]}, 2, 9, {"steps": [1, 2, 4]})["er"]
     assert [trial["steps"] for trial in found["trials"]] == [1, 2, 4]
     assert (found["choice"], found["on_edge"]) == ({"steps": 4}, False)
-    with pytest.raises(UserError, match="starts from steps 1. Add that"):
+    with pytest.raises(UserError, match="starts from steps 1"):
         search(None, {"er": ["steps"]}, 2, 2, {"steps": [2, 4]})
 
 

@@ -50,15 +50,18 @@ KINDS = {
         "self.by = defaultdict(list); self.n = Counter(); self.s = set(); self.box = Box([])",
         "self.by[self.task].append(Pair(1, 2.3)); self.n.update('a'); self.s.add(self.task); "
         "self.box.items.append(0.7)",
-        "self.by[self.task - 1][0].b + len(self.by[9]) + (self.n['a'] + len(self.s)) * sum(self.box.items) / 9",
+        "self.by[self.task - 1][0].b + len(self.by[9]) "
+        "+ (self.n['a'] + len(self.s)) * sum(self.box.items) / 9",
     ),
     "teacher": (
         "self.teacher = None; self.loss = F.cross_entropy",
-        "self.teacher = copy.deepcopy(net).eval().requires_grad_(False); self.old = copy.deepcopy(self.model)",
+        "self.teacher = copy.deepcopy(net).eval().requires_grad_(False); "
+        "self.old = copy.deepcopy(self.model)",
         "self.loss(self.teacher(batch.x), batch.y) + self.old.predict(batch).sum()",
     ),
     "views": (
-        "self.views = self.model.flat.views(self.model.theta); self.own = list(self.model.network.parameters())",
+        "self.views = self.model.flat.views(self.model.theta); "
+        "self.own = list(self.model.network.parameters())",
         "pass",
         "self.views[1].sum() + self.own[0].detach().sum()",
     ),
@@ -72,12 +75,13 @@ KINDS = {
         "self.a, self.b = np.random.default_rng(0), random.Random(0); self.c = torch.Generator(); "
         "self.d = np.random.RandomState(0); self.e = torch.rand(1) + np.random.rand()",
         "pass",
-        "self.a.random() + self.b.random() + torch.rand(1, generator=self.c) + self.d.rand() + self.e "
-        "+ np.random.rand() + random.random()",
+        "self.a.random() + self.b.random() + torch.rand(1, generator=self.c) + self.d.rand() "
+        "+ self.e + np.random.rand() + random.random()",
     ),
     "traces": (
         "pass",
-        "self.traces.setdefault('t', []).extend([np.mean([1, 2]), batch.y.sum(), batch.y[:2].numpy()])",
+        "self.traces.setdefault('t', []).extend("
+        "[np.mean([1, 2]), batch.y.sum(), batch.y[:2].numpy()])",
         "len(self.traces['t']) / 700",
     ),
 }
@@ -134,7 +138,7 @@ def test_cost_counts_all_that_is_kept(plugin):
 
 
 def test_a_checkpoint_can_name_no_class_but_the_plugins_own(plugin, tmp_path):
-    record, _ = finish(spec := plugin("pass", "pass"))
+    finish(spec := plugin("pass", "pass"))
     saved = torch.load(clrepro.api.Store().entry(spec).checkpoint_file, weights_only=True)
     for module, name in [("subprocess", "Popen"), ("clrepro_methods_mine", "threading.Thread")]:
         saved["state"]["method"]["x"] = ("clrepro:instance", module, name, {})

@@ -20,9 +20,7 @@ class CCLL(Method):
     class Settings(Method.Settings):
         base: Literal["frozen", "trained"] = "frozen"  # after the first task
         module_lr: Rate | None = None  # the rate once the base is frozen; None keeps `lr`
-        initial_gate: Weight = (
-            1.0  # the scale of the gate's BatchNorm; 0 passes every channel alike
-        )
+        initial_gate: Weight = 1.0  # the gate's BatchNorm scale; 0 passes every channel alike
 
         @model_validator(mode="after")
         def _has_convolutions(self) -> Self:

@@ -49,9 +49,7 @@ class CalibratedLearner(Learner):
                 )
             targets = [index[parameter] for parameter in scaled.parameters()]
             self.lam.append(self._factor(shape[:1], initial_lambda, targets))  # Eq. 3
-            if (
-                norm and scaled is layer and norm.track_running_stats
-            ):  # keep them true of the output
+            if norm and scaled is layer and norm.track_running_stats:  # keep them true
                 norm.get_buffer("running_mean").mul_(1 + initial_lambda)
                 norm.get_buffer("running_var").mul_((1 + initial_lambda) ** 2)
         self.calibrators = Flat(factor.values for factor in [*self.psi, *self.lam])

@@ -122,11 +122,9 @@ def judge(runs: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
 
 
 def short_of_runs() -> set[tuple[str, str, str]]:
-    """The experiment, benchmark and label of each cell in a claim that has too few published runs."""
-    judged, claims = (
-        judge(results(), experiments("published")),
-        {c.id: c for c in read_claims().claims},
-    )
+    """The experiment, benchmark and label of each cell in a claim that has too few runs."""
+    judged = judge(results(), experiments("published"))
+    claims = {claim.id: claim for claim in read_claims().claims}
     short = judged[judged.claim_verdict == "too few runs"]
     return {
         (row.experiment, row.benchmark, name.split()[0])

@@ -8,7 +8,7 @@ import pandas as pd
 from clrepro.errors import UserError
 from clrepro.records import Tuning, read_tunings
 from clrepro.report import claims, formats, tables, verdicts
-from clrepro.report.frames import benchmark_title, experiments, results
+from clrepro.report.frames import MEASURES, benchmark_title, experiments, results
 
 # Generated text stands between <!-- begin NAME --> and <!-- end NAME --> in a written page.
 BLOCK = r"(<!-- begin {0} -->\n).*?(<!-- end {0} -->)"
@@ -66,19 +66,16 @@ def _findings(runs: pd.DataFrame, judged: pd.DataFrame) -> str:
         if own.n.any():
             first = own.iloc[0]
             name = f"[{formats.escape(first.text)}](notebooks/{first.experiment}.ipynb)"
-            lines.append(f"{name}, on {first.place}: {verdicts.explain(own, brief=True)}")
+            measure = f", by the {MEASURES[first.metric][0]}" * (first.metric != "acc")
+            lines.append(f"{name}, on {first.place}{measure}: {verdicts.explain(own, brief=True)}")
     for title, own in claims.shortfalls(runs).groupby("benchmark_title", sort=False):
         nccl, others = own[own.label == "nccl"], own[own.label != "nccl"]
-        text = next(
-            (
-                f"NCCL reaches {r['mean']:.1f}% for the paper's {r.paper:.1f}%"
-                for _, r in nccl.iterrows()
-            ),
-            "NCCL has no published run, and so no verdict",
-        )
+        text = "NCCL has no published run, and so no verdict"
+        for _, row in nccl.iterrows():
+            text = f"NCCL reaches {row['mean']:.1f}% for the paper's {row.paper:.1f}%"
         short = others[others.gap < -claims.SHORTFALL]
-        text += f". Of the {len(others)} baselines that we have run, {len(others) - len(short)} "
-        text += f"come within {claims.SHORTFALL} points of the paper or pass it"
+        text += f". {len(others) - len(short)} of the {len(others)} baselines that we have run "
+        text += f"come within {claims.SHORTFALL} points of the paper's, or pass them"
         misses = ", ".join(f"{r.title} by {-r.gap:.1f}" for r in short.itertuples())
         lines.append(f"On {title}, {text}." + (f" ⚑ Short: {misses}." if misses else ""))
     return "\n".join(f"- {line}" for line in lines)

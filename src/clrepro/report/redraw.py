@@ -56,6 +56,8 @@ def notebook_stage(build: Path, experiment: str) -> None:
             counts = {"runs": finished, "diverged": len(cell) - finished}
             write_json(folder / first.benchmark / file, means.to_dict() | counts)
     seen = results(build.name, "tasks", experiment).query("task <= after")
-    seen["cell"] = (seen.benchmark + " " + seen.label + " " + seen.sweep).astype(str).str.strip()
-    curves = seen.groupby(["cell", "after"], sort=False).accuracy.mean().reset_index()
-    write_bytes(figures / "curves.csv", formats.csv(curves).encode())
+    seen["method"] = (seen.label + " " + seen.sweep).astype(str).str.strip()
+    with stage_output(build / "curves" / experiment) as folder:
+        for benchmark, own in seen.groupby("benchmark"):
+            curves = own.groupby(["method", "after"], sort=False).accuracy.mean().reset_index()
+            write_bytes(folder / f"{benchmark}.csv", formats.csv(curves).encode())

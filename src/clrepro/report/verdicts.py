@@ -60,14 +60,13 @@ def evidence(row: Any) -> str:
     if row.test == "steadier":
         text = f"{first} has {row.estimate:{style}}{interval} times the variance of {other}"
     elif other:
-        text = f"{first} has {row.mean_a:,.1f} and {other} {row.mean_b:,.1f}, a difference of "
-        text += f"{row.estimate:{style}}{interval}"
+        text = f"{row.mean_a:,.1f} for {first} against {row.mean_b:,.1f} for {other}, "
+        text += f"a difference of {row.estimate:{style}}{interval}"
     else:
         text = f"{first} has {row.estimate:{style}}{interval}"
     lost = f", with {row.diverged} diverged left out" if row.diverged and not row.blocked_by else ""
-    return f"{text} over {row.n} seed{'s' * (row.n != 1)}{lost}".replace(" -", " −").replace(
-        "[-", "[−"
-    )
+    text += f" over {row.n} seed{'s' * (row.n != 1)}{lost}"
+    return text.replace(" -", " −").replace("[-", "[−")
 
 
 def _why(row: Any) -> str:
@@ -79,14 +78,8 @@ def _why(row: Any) -> str:
         place = {"matches": "within", "inconclusive": "partly outside"}.get(row.verdict, "outside")
         return f"the interval lies {place} ±{stats.MARGIN:g} points"
     bound = {"beats": 0, "steadier": 1}.get(row.test, row.bound)
-    side = (
-        "includes"
-        if row.verdict == "inconclusive"
-        else "lies above"
-        if row.low > bound
-        else "lies below"
-    )
-    return f"the interval {side} {bound:g}"
+    side = "lies above" if row.low > bound else "lies below"
+    return f"the interval {'includes' if row.verdict == 'inconclusive' else side} {bound:g}"
 
 
 def grid(judged: pd.DataFrame) -> pd.DataFrame:

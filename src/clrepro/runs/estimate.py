@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Collection
-from functools import cache
+from functools import cache, partial
+from statistics import median_low
 
 import torch
 from tabulate import tabulate
@@ -12,6 +13,8 @@ from tqdm import tqdm
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.data.samples import Samples
 from clrepro.data.transforms import Permutation, Transform
+from clrepro.methods.base import Method
+from clrepro.methods.memory import Memory
 from clrepro.methods.replay import Episodic
 from clrepro.runs import local
 from clrepro.runs.compute import build_method
@@ -20,7 +23,7 @@ from clrepro.runs.experiments import Plan
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Store
 
-SECONDS = 0.1  # spent on each timing, at least
+QUICK, SLOW = 0.05, 1.0  # seconds: a timing takes at least the first, and stops after the second
 
 
 def overview(
@@ -30,10 +33,10 @@ def overview(
     short: Collection[tuple[str, str, str]] = (),
     enough: int = 0,
 ) -> str:
-    """A run is done if results/ or the store has it. The `short` cells need `enough` seeds first."""
+    """A run is done if results/ or the store has it. The `short` cells need `enough` seeds."""
     execution = plan.params.execution.model_copy(update={"device": device} if device else {})
     target, published = pick_device(execution.device), plan.published()
-    rows, first, everything = [], [], dict[RunSpec, float]()
+    rows, first, everything = [], set(), dict[RunSpec, float]()
 
     def share_left(spec: RunSpec) -> float:
         return 1 - store.entry(spec).progress()[0] if store.has_data_for(spec) else 1
@@ -47,11 +50,9 @@ def overview(
         rows += [[name, done, len(left), duration(sum(left.values()))]] if runs else []
         everything |= left
         for cell in (c for c in plan.cells(name) if (name, c.spec.benchmark, c.label) in short):
-            if needed := [run for run in cell.runs()[:enough] if run in left]:
+            if needed := [left[run] for run in cell.runs()[:enough] if run in left]:
                 label = " ".join([cell.label, *(f"{k}={v}" for k, v in cell.sweep.items())])
-                first.append(
-                    (sum(map(left.__getitem__, needed)), cell.spec.benchmark, label, len(needed))
-                )
+                first.add((sum(needed), cell.spec.benchmark, label, len(needed)))
     total, workers = sum(everything.values()), local.workers(execution)
     rows.append(["all, shared runs once", None, len(everything), duration(total)])
     wall = max(total / workers, max(everything.values(), default=0))
@@ -61,7 +62,7 @@ def overview(
         f"workers, measured on {hardware(target)}. Meta-training counts as runs.",
     ]
     if first:
-        cheapest = [[*names, duration(seconds)] for seconds, *names in sorted({*first})]
+        cheapest = [[*names, duration(seconds)] for seconds, *names in sorted(first)]
         table = tabulate(cheapest, ["Benchmark", "Method", "Runs", "One worker"], "github")
         lines.insert(0, f'First, for the claims that have "too few runs":\n\n{table}\n')
     if published and not plan.params.reuse:
@@ -73,49 +74,40 @@ def overview(
 
 @cache
 def seconds_of(spec: RunSpec, device: torch.device) -> float:
-    """Time the method itself on random images, halfway along its stream, with its memory filled."""
-    s = spec.typed_settings().for_the_loop()
-    train, test = BENCHMARKS[spec.benchmark].samples(s, spec.facts)
+    """Time the method itself on random images, halfway along its stream."""
+    s, benchmark = spec.typed_settings().for_the_loop(), BENCHMARKS[spec.benchmark]
+    train, test = benchmark.samples(s, spec.facts)
+    pixels = Permutation(torch.arange(spec.facts.shape[-1] ** 2).numpy(), device)
+    chunk = 1000 if s.model == "mlp" else 2 * s.batch_size  # enough to outweigh a call's own cost
 
-    def data(task: int, size: int) -> Samples:
-        side, rows = spec.facts.shape[-1], torch.arange(size, device=device)
+    def data(task: int, size: int = min(train, chunk)) -> Samples:
+        rows = torch.arange(size, device=device)
         images = torch.randint(256, (size, *spec.facts.shape), dtype=torch.uint8, device=device)
-        order = Permutation(torch.arange(side**2).numpy(), device)
-        permuted = BENCHMARKS[spec.benchmark].family.endswith("perm")
-        return Samples(images, rows, rows % 2, task, order if permuted else Transform())
+        transform = pixels if benchmark.family.endswith("perm") else Transform()
+        return Samples(images, rows, rows % 2, task, transform)
 
     with repeatable(), torch.random.fork_rng([]):
-        few = min(train, 2 * s.batch_size)
-        method = build_method(spec, device, meta_task=lambda task: data(task, few))
+        method = build_method(spec, device, meta_task=data)
         with safe_kernels(method.model.network.parameters()):
-            for task in range(s.tasks // 2 + 1):
-                method.task = task
-                if isinstance(method, Episodic):
-                    held = data(task, min(train, method.memory.capacity + 2))
-                    method.begin_task(held)
-                    for memory in (method.memory, *[getattr(method, "semantic", None)]):
-                        if memory:
-                            memory.add(next(held.batches(len(held))), method.rng)
-            start, small = method.model.snapshot(), data(method.task, few)
-            if not isinstance(method, Episodic):
-                method.task = min(method.task, 1)
-                ends = _timed(lambda: method.begin_task(small)) + _timed(
-                    lambda: method.end_task(small)
-                )
+            if isinstance(method, Episodic):  # its hooks cost little beside a task's steps
+                hooks = 0.0
+                for method.task in range(s.tasks // 2 + 1):
+                    _remember(method, data(method.task, min(train, method.memory.capacity + 2)))
             else:
-                ends = 0  # their hooks cost little beside a task's steps
-
-            def step() -> None:
-                method.observe(next(small.batches(s.batch_size)))
-                method.model.restore(start)
-
-            per_task = _timed(step) * s.epochs * math.ceil(train / s.batch_size)
-            scored = data(0, min(test, 50 if s.model != "mlp" else 1000))
+                method.task, few = min(s.tasks - 1, 1), data(0)
+                calls = (partial(hook, few) for hook in (method.begin_task, method.end_task))
+                hooks = sum(map(_timed, calls)) / len(few)
+            start, one = method.model.snapshot(), data(method.task, min(train, s.batch_size))
+            step = _timed(
+                lambda: method.observe(next(one.batches(s.batch_size))),
+                lambda: method.model.restore(start),
+            )
+            scored = data(0, min(test, max(chunk, 50)))
             evaluation = _timed(lambda: method.model.accuracy(scored)) * test / len(scored)
-    rows = {"seen": (s.tasks + 1) / 2, "all": s.tasks, "final": 1}[
-        "final" if method.joint else s.evaluate
-    ]
-    return s.tasks * (per_task + ends * train / few + evaluation * rows * (s.stream != "meta"))
+    rows = {"seen": (s.tasks + 1) / 2, "all": s.tasks, "final": 1}[s.evaluate]
+    rows = 0 if s.stream == "meta" else 1 if method.joint else rows
+    steps = s.epochs * math.ceil(train / s.batch_size)
+    return s.tasks * (step * steps + hooks * train + evaluation * rows)
 
 
 def duration(seconds: float) -> str:
@@ -124,15 +116,21 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def _timed(action: Callable[[], object]) -> float:
+def _remember(method: Method, held: Samples) -> None:
+    """Fill a task's memory without training on it."""
+    method.begin_task(held)
+    for memory in (value for value in vars(method).values() if isinstance(value, Memory)):
+        memory.add(next(held.batches(len(held))), method.rng)
+
+
+def _timed(action: Callable[[], object], undo: Callable[[], object] = lambda: None) -> float:
     """The median of a few calls, or one call if that is slow."""
     times: list[float] = []
-    while (
-        sum(times) < 10 * SECONDS and (sum(times) < SECONDS or len(times) < 3) and len(times) < 20
-    ):
+    while len(times) < 20 and sum(times) < (SLOW if len(times) < 3 else QUICK):
         started = time.perf_counter()
         action()
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
-    return sorted(times)[(len(times) - 1) // 2]
+        undo()
+    return median_low(times)

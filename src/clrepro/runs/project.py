@@ -15,9 +15,9 @@ from clrepro.runs.experiments import Plan
 
 # What a wheel carries beside the source. pyproject.toml lists the same.
 BUNDLE = [
-    *("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore"),
-    *("README.md", "LICENSE", "CITATION.cff", "docs", "notebooks", "papers", "plugins"),
-    *("results", "figures"),
+    *("dvc.yaml", ".dvc/config", ".dvc/curves.json", ".dvc/.gitignore", ".dvcignore", ".gitignore"),
+    *("params.yaml", "README.md", "LICENSE", "CITATION.cff", "docs", "notebooks", "papers"),
+    *("plugins", "results", "figures"),
 ]
 
 
@@ -25,9 +25,8 @@ def reproduce(profile: str | None) -> int:
     root = project_root()
     if not (root / "params.yaml").exists():
         unpack(root)
-    wanted = (
-        Plan.read(profile).checked().params.profile
-    )  # a bad file fails here, without DVC's noise
+    # A bad file fails here, without DVC's noise.
+    wanted = Plan.read(profile).checked().params.profile
     if profile:
         set_profile(root / "params.yaml", wanted)
     if not (root / ".git").exists():

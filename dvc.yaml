@@ -35,6 +35,7 @@ stages:
       - hm_fig5_forty_tasks
       - hm_constant_alpha
       - hm_readings
+      - hm_beyond_kfac
       - nccl_ablation
       - nccl_readings
     do: &train
@@ -94,6 +95,7 @@ stages:
       - hm_constant_alpha
       - hm_transfer
       - hm_readings
+      - hm_beyond_kfac
       - nccl_table1_parameters
       - nccl_table2_benchmarks
       - nccl_fig2_memory
@@ -119,6 +121,8 @@ stages:
 
 plots:
   - build/${profile}/curves: {template: .dvc/curves.json, x: after, y: accuracy}
+  - build/${profile}/figures/hm_beyond_kfac/hm_beyond_kfac.png
+  - build/${profile}/figures/hm_beyond_kfac/hm_beyond_kfac_alpha.png
   - build/${profile}/figures/hm_constant_alpha/hm_constant_alpha.png
   - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm.png
   - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm_examples.png

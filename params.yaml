@@ -36,7 +36,7 @@ experiments:
 
   hm_fig5_forty_tasks:
     benchmarks: [mnist-perm]
-    methods: &hm_sequential [single, ewc, oewc, imm, imm/mode, hm, hm/literal]
+    methods: [single, ewc, oewc, imm, imm/mode, hm, hm/literal, kfac]
     seeds: 10
     settings: {tasks: 40, meta_tasks: 50}
     demo: {settings: {tasks: 10, meta_tasks: 3, samples: 2400}}
@@ -48,7 +48,7 @@ experiments:
 
   hm_fig7_ior:
     benchmarks: [mnist-perm, cifar-perm]
-    methods: *hm_sequential
+    methods: [single, ewc, oewc, imm, imm/mode, hm, hm/literal]
     seeds: {mnist-perm: 10, cifar-perm: 4}
 
   hm_constant_alpha:
@@ -65,6 +65,14 @@ experiments:
     benchmarks: [mnist-perm]
     methods: [hm, hm/two-layers, oewc/two-layers, hm/batch-fisher, hm/scalar-target, hm/adam, hm/literal, oewc]
     seeds: 5
+
+  hm_beyond_kfac:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    methods:
+      [single, ewc, oewc, oewc/implicit, imm, imm/mode, hm, kfac, kfac/rank-40, multitask, independent,
+       oewc/decades, oewc/implicit-decades, kfac/decades]
+    seeds: {mnist-perm: 10, mnist-rota: 10, mnist-bperm: 10, oewc/decades: 3, oewc/implicit-decades: 3, kfac/decades: 3}
+    demo: {seeds: 1, settings: {samples: 1000, test_samples: 500}}
 
   nccl_table1_parameters:
     benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
@@ -116,6 +124,11 @@ variants:
   oewc/two-layers: {depth: 2}
   oewc/alpha-1: {alpha: 1}
   oewc/sweep: {alpha: [0.1, 0.3, 1, 3, 10, 30, 100]}
+  oewc/implicit: {implicit: true}
+  oewc/decades: {alpha: &decades [0.1, 1, 10, 100, 1000]}
+  oewc/implicit-decades: {implicit: true, alpha: *decades}
+  kfac/decades: {alpha: *decades}
+  kfac/rank-40: {rank: 40}  # stores no more than HM
   ccll/trained: {base: trained}
   independent/fresh: {start: fresh}
   offline/ten-epochs: {epochs: 10}
@@ -173,6 +186,19 @@ tuning:
        hm/scalar-target: [meta_lr], hm/adam: [meta_lr]}
     configurations: 4
     most_configurations: 8
+  hm_implicit:
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    axes: {oewc/implicit: [alpha]}
+    configurations: 4
+    most_configurations: 8
+  kfac_strength:  # the best mean over these benchmarks is kfac's default, for every benchmark
+    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    apply: false
+    settings: {alpha: 1}
+    values: {alpha: [0.3, 1, 3, 10, 30, 100]}
+    axes: {kfac: [alpha]}
+    configurations: 6
+    most_configurations: 6
   pmnist:
     benchmarks: [pmnist]
     axes:

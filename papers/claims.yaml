@@ -146,6 +146,23 @@ claims:
   a: hm
   b: [hm/two-layers, hm/batch-fisher, hm/scalar-target, hm/adam, hm/literal]
 
+- &kfac
+  id: kfac-best
+  experiment: hm_beyond_kfac
+  ours: true
+  text: K-FAC, at one strength, beats HM and its tuned baselines
+  test: beats
+  metrics: [acc]
+  benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+  a: kfac
+  b: [hm, ewc, oewc, oewc/implicit, imm, imm/mode]
+- {<<: *kfac, id: kfac-low-rank, text: K-FAC beats HM at HM's storage, a: kfac/rank-40, b: [hm]}
+- {<<: *kfac, id: implicit-beats-hm, text: Online EWC with an implicit step beats HM, a: oewc/implicit, b: [hm]}
+- &target {<<: *kfac, id: kfac-89, text: K-FAC passes our target of 89%, test: above, bound: 89, b: [], benchmarks: [mnist-perm, mnist-rota]}
+- {<<: *target, id: kfac-80, text: K-FAC passes our target of 80%, bound: 80, benchmarks: [mnist-bperm]}
+- &forty {<<: *target, id: kfac-72, text: K-FAC passes our target of 72% after forty tasks, bound: 72, experiment: hm_fig5_forty_tasks, benchmarks: [mnist-perm]}
+- {<<: *forty, id: kfac-forty, text: K-FAC beats HM after forty tasks, test: beats, bound: 0, b: [hm]}
+
 - &nccl_best
   id: nccl-best
   experiment: nccl_table2_benchmarks

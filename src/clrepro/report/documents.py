@@ -100,8 +100,10 @@ def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:
 def _studies(tunings: list[Tuning], titles: dict[str, str]) -> list[str]:
     """Every score of the searches that choose nothing themselves, a table a search."""
     trials = pd.DataFrame(
-        [t["search"], titles.get(t["method"], t["method"]), _spelt(trial), trial["score"]]
+        [t["search"], f"{title} on {place}", _spelt(trial), trial["score"]]
         for t in tunings
+        for title in [titles.get(t["method"], t["method"])]
+        for place in [benchmark_title(t["benchmark"], "paper")]
         for trial in t["trials"]
     )
     parts = []

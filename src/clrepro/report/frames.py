@@ -54,6 +54,9 @@ VARIANT_TITLES = {
     "hm/from-cifar": "HM (from CIFAR-10)",
     "hm/from-mnist": "HM (from MNIST)",
     "nccl/task-fisher": "NCCL (task Fisher)",
+    "oewc/decades": "OEWC (explicit step)",
+    "oewc/implicit-decades": "OEWC (implicit step)",
+    "kfac/decades": "K-FAC (implicit step)",
     "ccll": "CCLL (frozen base)",
     "ccll/trained": "CCLL (trained base)",
 }

@@ -23,7 +23,7 @@ class KFAC(Method):
     title = "K-FAC"
 
     class Settings(Method.Settings):
-        alpha: float = Field(3.0, ge=0, le=1e30)
+        alpha: float = Field(10.0, ge=0, le=1e30)  # chosen by the search kfac_strength
         rank: int | None = Field(None, ge=1)  # eigenvectors kept of each factor; None keeps all
 
     @classmethod

@@ -159,6 +159,9 @@ def growth(_):
     return {
         "oewc_10": timed("mnist-perm", "oewc"),
         "hm_10": timed("mnist-perm", "hm", meta_tasks=2),
+        "kfac_10": timed("mnist-perm", "kfac"),
+        "nccl_20": timed("pmnist", "nccl"),
+        "derpp_20": timed("pmnist", "derpp"),
         "oewc_40": timed("mnist-perm", "oewc", tasks=40),
         "er_10": timed("pmnist", "er", tasks=10),
         "er_40": timed("pmnist", "er", tasks=40),

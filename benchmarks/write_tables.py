@@ -1,4 +1,4 @@
-"""Write the tables of docs/speed.md from speed.json and agreement.json."""
+"""Write the tables of docs/speed.md, and the README's times, from speed.json and agreement.json."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from clrepro.report.formats import markdown
 from clrepro.report.stats import Sample, mean_interval
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "speed.md"
+PAGE, README = HERE.parent / "docs" / "speed.md", HERE.parent / "README.md"
 
 
 def avalanche_table(rows):
@@ -57,6 +57,17 @@ def growth_column(g):
     }
 
 
+def time_sentence(g):
+    kfac, derpp = (
+        g[new]["train"] / g[old]["train"]
+        for new, old in [("kfac_10", "hm_10"), ("derpp_20", "nccl_20")]
+    )
+    return (
+        f"[Timed alike](docs/speed.md), K-FAC trains {kfac:.1f} times as long as HM but needs no "
+        f"meta-training, and DER++ {derpp:.1f} times as long as NCCL."
+    )
+
+
 def comparison(part):
     rows = part["measured"]
     return (
@@ -97,7 +108,7 @@ def agreement(title, measured):
     }
 
 
-def page():
+def pages():
     speed, agreements = read_json(HERE / "speed.json"), read_json(HERE / "agreement.json")
     growth = pd.Series(growth_column(speed["growth"]["measured"]), name=speed["growth"]["machine"])
     blocks = {
@@ -107,8 +118,10 @@ def page():
         "growth": markdown(growth.rename_axis("Measure").reset_index()),
         "costs": speed["costs"]["measured"],
     }
-    return fill(PAGE, blocks)
+    time = time_sentence(speed["growth"]["measured"])
+    return {PAGE: fill(PAGE, blocks), README: fill(README, {"time": time})}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

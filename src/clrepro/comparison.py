@@ -130,11 +130,11 @@ def _compared(
             row["verdict"] = verdict = verdict * (spec.profile == "paper")
         rows.append(row)
         shown = [tables.mean_and_sd(cell, metric) for metric in ("acc", "f", "aaa")]
-        texts.append([title, tables.count(cell), *shown, difference, verdict])
+        texts.append([title, tables.count(cell), *shown, difference.replace("-", "−"), verdict])
     frame, first = pd.DataFrame(rows), rows[0]["title"]
     if frame.acc.notna().any():
         texts[frame.acc.idxmax()][2] = Bold(texts[frame.acc.idxmax()][2])
-    columns = ["Method", "Seeds", "ACC", "F", "AAA", "Difference in ACC", f"{first} is better"]
+    columns = ["Method", "Seeds", "ACC", "F", "AAA", "Difference in ACC", "Verdict"]
     table = pd.DataFrame(texts, columns=columns, dtype=object)
     changes = ", ".join(f"{key}={spec.settings[key]}" for key in settings)
     note = [
@@ -143,7 +143,10 @@ def _compared(
         + f" with {changes}" * bool(changes)
         + ".",
         f"Mean ± SD in percent. Differences are {first} less the row, paired by seed, with 95% "
-        f"intervals after Bonferroni's correction for {len(cells) - 1} comparison(s).",
+        "intervals"
+        + f" after Bonferroni's correction for {len(cells) - 1} comparisons" * (len(cells) > 2)
+        + ".",
+        f"A verdict is on the claim that {first} is better." * (spec.profile == "paper"),
     ]
     table, text = table.iloc[:, : 7 if spec.profile == "paper" else 6], " ".join(note).strip()
     frame.attrs = {

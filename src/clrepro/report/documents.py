@@ -12,6 +12,12 @@ from clrepro.report.frames import MEASURES, benchmark_title, experiments, result
 
 # Generated text stands between <!-- begin NAME --> and <!-- end NAME --> in a written page.
 BLOCK = r"(<!-- begin {0} -->\n).*?(<!-- end {0} -->)"
+LATER_BLOCKS = {"studies", "advice"}  # pages of the first release lack them
+# The experiment and benchmark that show it, a paper's method, and what to use in its place.
+ADVICE = [
+    ("hm_beyond_kfac", "mnist-perm", "hm", "kfac"),
+    ("nccl_table2_benchmarks", "pmnist", "nccl", "derpp"),
+]
 
 
 def documents(root: Path) -> dict[Path, str]:
@@ -34,17 +40,17 @@ def documents(root: Path) -> dict[Path, str]:
         root / "results" / "summary.csv": formats.csv(tables.summary(cells, runs)),
         root / "results" / "claims.csv": formats.csv(judged[claims.PUBLISHED_COLUMNS]),
         root / "figures" / "macros.tex": tables.macros(cells, runs),
-        report: fill(report, sections, optional="studies"),
-        readme: fill(readme, {"findings": _findings(runs, judged)}),
+        report: fill(report, sections),
+        readme: fill(readme, {"findings": _findings(runs, judged), "advice": _advice(runs)}),
     }
 
 
-def fill(page: Path, blocks: dict[str, str], optional: str = "") -> str:
+def fill(page: Path, blocks: dict[str, str]) -> str:
     text = page.read_text(encoding="utf-8")
     for name, content in blocks.items():
         if block := re.search(BLOCK.format(name), text, re.DOTALL):
             text = f"{text[: block.end(1)]}{content}\n{text[block.start(2) :]}"
-        elif name != optional:
+        elif name not in LATER_BLOCKS:
             raise UserError(f"{page} has lost its `begin {name}` or `end {name}` line. Restore it.")
     return text
 
@@ -74,11 +80,28 @@ def _findings(runs: pd.DataFrame, judged: pd.DataFrame) -> str:
         for _, row in nccl.iterrows():
             text = f"NCCL reaches {row['mean']:.1f}% for the paper's {row.paper:.1f}%"
         short = others[others.gap < -claims.SHORTFALL]
-        text += f". {len(others) - len(short)} of the {len(others)} baselines that we have run "
-        text += f"come within {claims.SHORTFALL} points of the paper's, or pass them"
+        text += f". Baselines that come within {claims.SHORTFALL} points of the paper's, or pass "
+        text += f"them: {len(others) - len(short)} of the {len(others)} that we have run"
         misses = ", ".join(f"{r.title} by {-r.gap:.1f}" for r in short.itertuples())
         lines.append(f"On {title}, {text}." + (f" ⚑ Short: {misses}." if misses else ""))
     return "\n".join(f"- {line}" for line in lines)
+
+
+def _advice(runs: pd.DataFrame) -> str:
+    cells = runs[runs.status == "ok"].groupby(["experiment", "benchmark", "label"])
+    names = {"title": "first", "benchmark_title": "first"}
+    means = cells.agg({"acc": "mean", "parameters": "mean", **names})
+    lines = []
+    for experiment, benchmark, *labels in ADVICE:
+        pair = means.reindex([(experiment, benchmark, label) for label in labels]).dropna()
+        if len(pair) == len(labels):
+            old, new = pair.iloc[0], pair.iloc[1]
+            lines.append(
+                f"In place of {old.title}, use [{new.title}](notebooks/{experiment}.ipynb): on "
+                f"{new.benchmark_title} it reaches {new.acc:.1f}% against {old.acc:.1f}%, with "
+                f"{new.parameters / old.parameters:.1f} times the storage."
+            )
+    return "\n".join(lines)
 
 
 def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:

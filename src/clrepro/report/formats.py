@@ -55,9 +55,11 @@ def latex(table: pd.DataFrame, note: str = "") -> str:
 
 
 def floating(table: pd.DataFrame, caption: str) -> str:
-    """A whole `table` environment, which needs booktabs."""
-    lines = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-    return "\n".join([*lines, rf"\caption{{{tex(caption)}}}", latex(table), "\\end{table}\n"])
+    """A whole `table` environment, shrunk to the line if wider. Needs booktabs and graphicx."""
+    lines = [r"\begin{table}", r"\centering\setlength{\tabcolsep}{4pt}"]
+    lines += [rf"\caption{{{tex(caption)}}}", r"\smallskip"]
+    lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+    return "\n".join([*lines, latex(table) + "}", "\\end{table}\n"])
 
 
 def csv(table: pd.DataFrame) -> str:

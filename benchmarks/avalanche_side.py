@@ -54,7 +54,7 @@ def strategy(method, model, s):
     if method == "gem":
         return GEM(patterns_per_exp=s["memory"], memory_strength=s["margin"], **common)
     slots, shared = s["memory_total"] or s["memory"] * s["tasks"], bool(s["memory_total"])
-    memory = ExperienceBalancedBuffer(slots, shared, num_experiences=s["tasks"])
+    memory = ExperienceBalancedBuffer(slots, shared, None if shared else s["tasks"])
     replay = ReplayPlugin(slots, s["batch_size"], s["replay"], storage_policy=memory)
     return Naive(plugins=[replay], **common | {"criterion": partial(two_losses, s["batch_size"])})
 

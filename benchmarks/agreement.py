@@ -17,10 +17,10 @@ from clrepro.runs.spec import resolve
 from clrepro.runs.store import Store
 
 SEEDS = range(10)
-CLASS_ER = {"scenario": "class", "memory_total": 200, "replay": 10}
+CLASS_ER = {"scenario": "class", "memory": 40, "replay": 10}
 WORKLOADS = {
     "Task-incremental ER, three Split CIFAR-100 tasks": CIFAR_ER,
-    "Class-incremental ER, Split MNIST, 200 memories": ("split-mnist", "er", CLASS_ER),
+    "Class-incremental ER, Split MNIST, 40 memories a task": ("split-mnist", "er", CLASS_ER),
 }
 
 

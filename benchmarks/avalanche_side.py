@@ -53,8 +53,8 @@ def strategy(method, model, s):
         return EWC(ewc_lambda=strength, mode="online", decay_factor=1.0, **common)
     if method == "gem":
         return GEM(patterns_per_exp=s["memory"], memory_strength=s["margin"], **common)
-    slots, shared = s["memory_total"] or s["memory"] * s["tasks"], bool(s["memory_total"])
-    memory = ExperienceBalancedBuffer(slots, shared, None if shared else s["tasks"])
+    slots = s["memory"] * s["tasks"]
+    memory = ExperienceBalancedBuffer(slots, adaptive_size=False, num_experiences=s["tasks"])
     replay = ReplayPlugin(slots, s["batch_size"], s["replay"], storage_policy=memory)
     return Naive(plugins=[replay], **common | {"criterion": partial(two_losses, s["batch_size"])})
 
@@ -83,7 +83,7 @@ def main():
     workload = torch.load(sys.argv[1], weights_only=True)
     s = workload["settings"]
     torch.set_num_threads(1)
-    torch.manual_seed(0)
+    torch.manual_seed(workload["seed"])
     split = s["model"] == "resnet"
     model = MaskedHeads(s["width"]) if split else mlp(s)
     for parameter, initial in zip(model.parameters(), workload["weights"], strict=True):

@@ -79,6 +79,7 @@ def workload_file(spec, stream):
 
     workload = {
         "method": spec.method,
+        "seed": spec.seed,
         "settings": spec.settings,
         "weights": [p.detach() for p in build_method(spec).model.network.parameters()],
         "train": [tensors(stream.train(task)) for task in range(len(stream))],

@@ -94,7 +94,9 @@ def seconds_of(spec: RunSpec, device: torch.device) -> float:
                 for method.task in range(s.tasks // 2 + 1):
                     _remember(method, data(method.task, min(train, method.memory.capacity + 2)))
             else:
-                method.task, few = min(s.tasks - 1, 1), data(0)
+                # A hook may have a fixed cost, so it sees a whole task where that is affordable.
+                method.task = min(s.tasks - 1, 1)
+                few = data(0, min(train, 100_000)) if s.model == "mlp" else data(0)
                 calls = (partial(hook, few) for hook in (method.begin_task, method.end_task))
                 hooks = sum(map(_timed, calls)) / len(few)
             start, one = method.model.snapshot(), data(method.task, min(train, s.batch_size))

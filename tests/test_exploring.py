@@ -16,6 +16,17 @@ from clrepro.files import read_json, write_json
 from clrepro.report.notebooks import execute
 from clrepro.runs import compute
 
+ENDLESS = """
+import time
+from clrepro import Method
+
+class Endless(Method):
+    title = "Endless"
+
+    def update(self, batch):
+        time.sleep(600)
+"""
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
@@ -132,6 +143,11 @@ def listening(port):
 @pytest.fixture
 def lab(project):
     """JupyterLab on loopback. Yields a function from a notebook's name to its address."""
+    copy_project(project, "docs")
+    (project / "plugins" / "methods").mkdir(parents=True, exist_ok=True)
+    (project / "plugins" / "methods" / "endless.py").write_text(ENDLESS)
+    clear = [sys.executable, "-m", "nbconvert", "--clear-output"]  # so that an output proves a run
+    subprocess.run([*clear, *project.glob("notebooks/*.ipynb")], check=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
     options = [f"--port={port}", f"--IdentityProvider.token={token}", "--LabApp.news_url=None"]
@@ -158,7 +174,8 @@ def test_in_jupyterlab(lab):
     def run_all(name):
         page = browser.new_page(viewport={"width": 1300, "height": 1900})
         page.goto(lab(name))
-        page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]').wait_for()
+        page.get_by_text("(ipykernel) | Idle").wait_for()
+        page.wait_for_timeout(3000)  # a kernel that is still connecting drops the cells
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.get_by_text("Run All Cells", exact=True).click()
         return page
@@ -178,13 +195,10 @@ def test_in_jupyterlab(lab):
         photograph(page, "start")
 
         page = run_all("hm_fig4_mnist")
+        expect(page.get_by_text("HM varies less over seeds than EWC")).to_be_attached()
         photograph(page, "figure")
         page.get_by_role("link", name="The protocol").click()
-        expect(
-            page.locator(".jp-MarkdownViewer h1")
-            .or_(page.context.pages[-1].locator("h1", has_text="HM and its"))
-            .first
-        ).to_be_visible()
+        expect(page.locator(".jp-MarkdownViewer h1")).to_be_visible()
 
         page = run_all("explorer")
         before = page.get_by_text("Average accuracy")
@@ -194,7 +208,7 @@ def test_in_jupyterlab(lab):
         expect(page.get_by_text(shown)).to_have_count(0)
         expect(page.get_by_text("Average accuracy")).to_be_visible()
         photograph(page, "explorer")
-        page.get_by_label("method", exact=True).select_option("GEM")
+        page.get_by_label("method", exact=True).select_option("Endless")
         expect(page.get_by_text("Training…")).to_be_visible()
         page.locator('[data-command="notebook:interrupt-kernel"]').first.click()
-        expect(page.get_by_text("Stopped.")).to_be_visible()
+        expect(page.get_by_text("Stopped.")).to_be_visible(timeout=20_000)

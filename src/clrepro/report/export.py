@@ -67,7 +67,9 @@ def export(profile: str | None) -> list[Path]:
     folder = root / "notebooks" if profile == "published" else build / "notebooks"
     if not folder.is_dir():
         raise UserError(f"{build} has no executed notebook. Run `make repro PROFILE={profile}`.")
-    pages = [f for name in experiments(profile) if (f := folder / f"{name}.ipynb").exists()]
+    # The papers' own figures and tables come first.
+    names = sorted(experiments(profile), key=lambda name: not re.search(r"_(fig|table)\d", name))
+    pages = [f for name in names if (f := folder / f"{name}.ipynb").exists()]
     pages += [f for name in ("hm", "nccl") if (f := root / "docs" / f"{name}.md").exists()]
     sections = {page.stem: _section(page, [p.name for p in pages]) for page in pages}
     titles = {

@@ -90,3 +90,9 @@ def test_the_command_takes_variants_and_nothing_else_from_params(tmp_path, monke
     )
     settings = asked("pmnist", "er/big").settings
     assert (settings["memory"], settings["lr"]) == (99, 0.1)
+
+
+def test_the_frozen_bases_rate_does_not_change_which_run_a_trained_base_is():
+    trained = asked("split-cifar", "ccll/trained")
+    assert asked("split-cifar", "ccll/trained", module_lr=7) == trained
+    assert asked("split-cifar", "ccll", module_lr=7).settings["module_lr"] == 7

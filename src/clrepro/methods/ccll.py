@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 import torch
-from pydantic import model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from clrepro.data.samples import Batch, Source
 from clrepro.errors import UserError
@@ -21,6 +21,12 @@ class CCLL(Method):
         base: Literal["frozen", "trained"] = "frozen"  # after the first task
         module_lr: Rate | None = None  # the rate once the base is frozen; None keeps `lr`
         initial_gate: Weight = 1.0  # the gate's BatchNorm scale; 0 passes every channel alike
+
+        @field_validator("module_lr")
+        @classmethod
+        def _only_when_frozen(cls, rate: float | None, info: ValidationInfo) -> float | None:
+            """So that tuning the frozen base does not make the trained one's runs new ones."""
+            return rate if info.data.get("base") == "frozen" else None
 
         @model_validator(mode="after")
         def _has_convolutions(self) -> Self:

@@ -116,6 +116,11 @@ def test_a_verdict_says_when_diverged_runs_are_why():
     )
 
 
+def test_a_verdict_that_starts_with_a_negative_number_has_a_minus_sign():
+    row = next(finding(runs_of(nccl=A, ccll=B)).assign(mean_a=-1, mean_b=-3.4).itertuples())
+    assert verdicts.evidence(row).startswith("−1.0 for NCCL against −3.4 for CCLL")
+
+
 def test_pairing_refuses_different_streams():
     runs = runs_of(nccl=A, ccll=B)
     runs.loc[0, "stream_digest"] = "other"

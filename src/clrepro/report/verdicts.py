@@ -1,5 +1,6 @@
 """Judged claims in plain words, as Markdown."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -66,7 +67,7 @@ def evidence(row: Any) -> str:
         text = f"{first} has {row.estimate:{style}}{interval}"
     lost = f", with {row.diverged} diverged left out" if row.diverged and not row.blocked_by else ""
     text += f" over {row.n} seed{'s' * (row.n != 1)}{lost}"
-    return text.replace(" -", " −").replace("[-", "[−")
+    return re.sub(r"(?<![^ \[])-(?=\d)", "−", text)  # the sign of a number
 
 
 def _why(row: Any) -> str:

@@ -7,6 +7,7 @@ from helpers import REPOSITORY
 from scipy import stats as reference
 
 from clrepro import UserError
+from clrepro.notebook import Page
 from clrepro.report import formats, frames, stats, style, tables, verdicts
 from clrepro.report.claims import judge, number_verdict, read_claims
 from clrepro.report.stats import Sample
@@ -206,3 +207,11 @@ def test_plugins_and_variants_look_unlike_every_other_method():
         == len({looks[name][1] for name in "abcdef"})
         == 6
     )
+
+
+def test_a_caption_counts_only_the_runs_of_its_own_figure(tmp_path):
+    given = {"profile": "published", "output": str(tmp_path), "methods": None, "formats": []}
+    page = Page("hm_beyond_kfac", given | {"width": "double", "font_size": 8})
+    figure, _ = page.subplots(1, 1, height=1)
+    page.save(figure, page.results(), "K-FAC.", labels=["kfac/decades"])
+    assert (tmp_path / "hm_beyond_kfac.txt").read_text("utf-8") == "K-FAC. Seeds: 3.\n"

@@ -3,6 +3,7 @@
 import ast
 import io
 import textwrap
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import pandas as pd
@@ -129,8 +130,12 @@ class Page:
         caption: str,
         suffix: str = "",
         seeds: bool = True,
+        labels: Iterable[str] | None = None,
     ) -> None:
-        """Write each format, the plotted numbers and the caption, and show the figure."""
+        """Write each format, the plotted numbers and the caption, and show the figure.
+
+        The caption counts the seeds and diverged runs of `labels`, or else of every method.
+        """
         if numbers.empty:
             return self.say("There is nothing to draw yet.")
         if self.caveat:
@@ -138,7 +143,7 @@ class Page:
                 self.caveat, int(figure.get_figwidth() * 140 / self.parameters.font_size)
             )
             figure.supxlabel(stamp, fontsize="small", color="#B2182B", parse_math=False)
-        caption = " ".join(filter(None, [caption, self._seeds() * seeds, self.caveat]))
+        caption = " ".join(filter(None, [caption, self._seeds(labels) * seeds, self.caveat]))
         files = {form: _rendered(figure, form) for form in self.parameters.formats}
         display(Image(_rendered(figure, "png", dpi=SCREEN_DPI)))
         self.say(caption)
@@ -179,8 +184,9 @@ class Page:
             frame = frame[frame.label.isin(chosen)]
         return frame[frame.benchmark.isin(self.benchmarks)]
 
-    def _seeds(self) -> str:
+    def _seeds(self, labels: Iterable[str] | None) -> str:
         ran = self._filtered(self.cells).query("runs > 0")
+        ran = ran if labels is None else ran[ran.label.isin(labels)]
         spans = ran.groupby("benchmark_title", sort=False).runs.agg(
             lambda n: " to ".join(map(str, dict.fromkeys([n.min(), n.max()])))
         )

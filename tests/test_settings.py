@@ -7,7 +7,8 @@ import pytest
 from helpers import REPOSITORY, copy_project, edit_params
 
 import clrepro
-from clrepro import UserError
+from clrepro import UserError, plugins
+from clrepro.methods import method_class
 from clrepro.runs.experiments import Plan
 from clrepro.runs.project import set_profile
 from clrepro.runs.spec import resolve
@@ -186,3 +187,12 @@ def test_what_should_be_quick_imports_nothing_slow(code, absent):
     check = f"{code}; import sys; print([name for name in {absent} if name in sys.modules])"
     done = subprocess.run([sys.executable, "-c", check], cwd=REPOSITORY, capture_output=True)
     assert done.stdout.strip() == b"[]", done.stderr
+
+
+def test_planning_an_experiment_checks_a_plugins_files_once(tmp_path, monkeypatch):
+    copy_project(tmp_path, "params.yaml")
+    method_class("kfac")
+    checked, real = [], plugins.with_imports
+    monkeypatch.setattr(plugins, "with_imports", lambda files: checked.extend(files) or real(files))
+    Plan.read("paper").cells("hm_beyond_kfac")
+    assert [file.name for file in checked] == ["kfac.py"]

@@ -60,19 +60,26 @@ def _imported(file: Path, imports: list[tuple[int, str]]) -> Iterator[Path]:
     for level, name in imports:
         parts = name.split(".")
         if parts[0] == "clrepro":
-            # Compare spellings: on some file systems the class Stream would match stream.py.
-            if (ours := PACKAGE.parent.joinpath(*parts).with_suffix(".py")).is_file():
-                yield from [ours] if ours.stem.islower() else []
+            yield from _our_module(name)
         elif not file.is_relative_to(PACKAGE):
-            for root in [file.parents[level - 1]] if level else [file.parent, *_own_folders()]:
+            folders = [file.parent, *_own_folders(Path.cwd(), *sys.path)]
+            for root in [file.parents[level - 1]] if level else folders:
                 for stem in (root.joinpath(*parts[:end]) for end in range(1, len(parts) + 1)):
                     yield from filter(Path.is_file, [Path(f"{stem}.py"), stem / "__init__.py"])
 
 
-def _own_folders() -> list[Path]:
+@cache
+def _our_module(name: str) -> list[Path]:
+    file = PACKAGE.parent.joinpath(*name.split(".")).with_suffix(".py")
+    # Compare spellings: on some file systems the class Stream would match stream.py.
+    return [file] if file.is_file() and file.stem.islower() else []
+
+
+@cache
+def _own_folders(here: Path, *entries: str) -> list[Path]:
     """Where Python looks for modules, less the installed libraries."""
     libraries = [sys.prefix, sys.base_prefix, site.getusersitepackages()]
-    folders = (Path(entry).absolute() for entry in sys.path)
+    folders = (here / entry for entry in entries)
     return [folder for folder in folders if not any(map(folder.is_relative_to, libraries))]
 
 

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from clrepro import plugins
 from clrepro.data.benchmarks import BENCHMARKS, SPLIT_SETTINGS
 from clrepro.errors import UserError, choose
 from clrepro.methods import every_method, method_class
@@ -125,6 +126,7 @@ class Plan:
     def _known(self) -> dict[str, list[Cell]]:
         return {}
 
+    @plugins.pinned()  # or each look at a plugin's settings would check all its files for edits
     def _cells(self, name: str) -> list[Cell]:
         params, found = self.params, list[Cell]()
         experiment, demo = params.experiments[name], params.profile == "demo"

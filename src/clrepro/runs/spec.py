@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
+from clrepro import plugins
 from clrepro.data import catalog, own
 from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.errors import UserError, choose
@@ -131,6 +132,7 @@ class Choices:
         return usual != varied and all(plain.settings[key] == varied[key] for key in variant)
 
 
+@plugins.pinned()
 def resolve(
     benchmark: str,
     label: str,
@@ -159,6 +161,7 @@ def resolve(
     return spec
 
 
+@plugins.pinned()
 def spec_of(record: Record) -> RunSpec:
     """Settings added since the record was made take their defaults, which keep old behaviour."""
     spec = RunSpec(*(record[key] for key in ("benchmark", "method", "seed", "profile", "settings")))

@@ -30,6 +30,7 @@ class Project:
         self.root, self.build = root, root / "build" / "demo"
         self.env = {key: value for key, value in os.environ.items() if "CLREPRO" not in key}
         self.env |= {"PYTHONPATH": str(root / "src"), "DISPLAY": ":77", "MPLBACKEND": "TkAgg"}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # as for users: bytecode must rerun no stage
 
     def git(self, *words):
         command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *words]
@@ -47,6 +48,7 @@ class Project:
 
 def shrink(params):
     params.update(seeds=1, skip=["core50"], retune=["hm_forty_tasks"])
+    params["execution"]["jobs"] = 1  # a worker takes longer to start than these runs take
     params["settings"] = TINY | {"tasks": 2, "samples": 30, "width": 4, "steps": 1}
     del params["settings"]["memory"]
     params["experiments"]["hm_fig4_mnist"]["methods"] = [
@@ -56,6 +58,8 @@ def shrink(params):
     params["experiments"]["hm_transfer"]["benchmarks"].append("perm-noise")
     params["tuning"]["hm_forty_tasks"]["axes"] = {"hm": ["meta_lr"], "si": ["strength"]}
     params["variants"]["oewc/sweep"] = {"alpha": [1, 1e30]}
+    params["experiments"]["hm_beyond_kfac"].update(benchmarks=["mnist-perm"], seeds=1)
+    params["experiments"]["hm_fig6_cifar"]["benchmarks"] = ["cifar-perm"]
     params["tuning"]["hm_forty_tasks"].update(
         tasks=2, settings=dict(params["settings"]), configurations=2, most_configurations=2
     )
@@ -174,20 +178,16 @@ def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
     assert project.git("status", "--porcelain") == "?? dvc.lock\n"
 
 
-def test_deleted_outputs_come_back_from_the_cache(project):
+def test_deleted_outputs_come_back_from_the_cache_and_an_edited_notebook_reruns_alone(project):
     figure = project.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.png"
     before = figure.read_bytes()
     shutil.rmtree(project.root / "build")
-    assert project.repro() == []
-    assert figure.read_bytes() == before
-
-
-def test_editing_a_notebook_reruns_it_alone(project):
     path = project.root / "notebooks" / "hm_table1_datasets.ipynb"
     notebook = nbformat.read(path, 4)
     notebook.cells[0].source += " Edited."
     nbformat.write(notebook, path)
     assert project.repro() == ["notebook@hm_table1_datasets"]
+    assert figure.read_bytes() == before
 
 
 def test_editing_a_method_reruns_only_its_runs(project):

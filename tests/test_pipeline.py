@@ -178,16 +178,20 @@ def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
     assert project.git("status", "--porcelain") == "?? dvc.lock\n"
 
 
-def test_deleted_outputs_come_back_from_the_cache_and_an_edited_notebook_reruns_alone(project):
+def test_deleted_outputs_come_back_from_the_cache(project):
     figure = project.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.png"
     before = figure.read_bytes()
     shutil.rmtree(project.root / "build")
+    assert project.repro() == []
+    assert figure.read_bytes() == before
+
+
+def test_editing_a_notebook_reruns_it_alone(project):
     path = project.root / "notebooks" / "hm_table1_datasets.ipynb"
     notebook = nbformat.read(path, 4)
     notebook.cells[0].source += " Edited."
     nbformat.write(notebook, path)
     assert project.repro() == ["notebook@hm_table1_datasets"]
-    assert figure.read_bytes() == before
 
 
 def test_editing_a_method_reruns_only_its_runs(project):

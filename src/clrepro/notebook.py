@@ -129,7 +129,6 @@ class Page:
         numbers: pd.DataFrame,
         caption: str,
         suffix: str = "",
-        seeds: bool = True,
         labels: Iterable[str] | None = None,
     ) -> None:
         """Write each format, the plotted numbers and the caption, and show the figure.
@@ -143,7 +142,7 @@ class Page:
                 self.caveat, int(figure.get_figwidth() * 140 / self.parameters.font_size)
             )
             figure.supxlabel(stamp, fontsize="small", color="#B2182B", parse_math=False)
-        caption = " ".join(filter(None, [caption, self._seeds(labels) * seeds, self.caveat]))
+        caption = " ".join(filter(None, [caption, self._seeds(labels), self.caveat]))
         files = {form: _rendered(figure, form) for form in self.parameters.formats}
         display(Image(_rendered(figure, "png", dpi=SCREEN_DPI)))
         self.say(caption)

@@ -161,7 +161,6 @@ def resolve(
     return spec
 
 
-@plugins.pinned()
 def spec_of(record: Record) -> RunSpec:
     """Settings added since the record was made take their defaults, which keep old behaviour."""
     spec = RunSpec(*(record[key] for key in ("benchmark", "method", "seed", "profile", "settings")))

@@ -54,7 +54,7 @@ stages:
 
   train_hm:
     foreach: [hm_table1_datasets, hm_fig3_bperm, hm_fig6_cifar, hm_fig7_ior, hm_transfer]
-    do:
+    do: &train_on_cifar10
       <<: *train
       deps:
         - build/${profile}/plan/${item}.json
@@ -65,6 +65,10 @@ stages:
         - build/${profile}/data/own
         - build/${profile}/tuning/own.json
         - src/clrepro/runs
+
+  train_class:
+    foreach: [nccl_class_incremental]
+    do: *train_on_cifar10
 
   train_nccl:
     foreach: [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll]
@@ -102,6 +106,7 @@ stages:
       - nccl_table3_ccll
       - nccl_ablation
       - nccl_readings
+      - nccl_class_incremental
     do:
       cmd: clrepro stage notebook build/${profile} ${item}
       deps:
@@ -133,6 +138,7 @@ plots:
   - build/${profile}/figures/hm_readings/hm_readings.png
   - build/${profile}/figures/hm_transfer/hm_transfer.png
   - build/${profile}/figures/nccl_ablation/nccl_ablation.png
+  - build/${profile}/figures/nccl_class_incremental/nccl_class_incremental.png
   - build/${profile}/figures/nccl_fig2_memory/nccl_fig2_memory.png
   - build/${profile}/figures/nccl_readings/nccl_readings.png
   - build/${profile}/figures/nccl_table2_benchmarks/nccl_table2_benchmarks.png

@@ -53,8 +53,8 @@ experiments:
 
   hm_constant_alpha:
     benchmarks: [mnist-perm]
-    methods: [hm, hm/mean-alpha, oewc, oewc/alpha-1, oewc/sweep]
-    seeds: 10
+    methods: [hm, hm/mean-alpha, oewc, oewc/alpha-1, oewc/sweep, hm/implicit, oewc/implicit, ewc/implicit]
+    seeds: {mnist-perm: 10, hm/implicit: 30, oewc/implicit: 30}
 
   hm_transfer:
     benchmarks: [mnist-bperm, cifar-bperm]
@@ -110,6 +110,12 @@ experiments:
        nccl/incoming, nccl/incoming-frozen, nccl/combined, nccl/combined-frozen]
     seeds: *shared_with_table2
 
+  nccl_class_incremental:
+    benchmarks: [split-mnist, split-cifar10]
+    methods: [nccl/class-il, nccl/class-il-frozen, er/class-il, derpp/class-il, er-ace/class-il]
+    seeds: {split-mnist: 10, split-cifar10: 3}
+    demo: {seeds: {split-mnist: 2, split-cifar10: 1}, settings: {samples: 200, test_samples: 200}}
+
 # A variant is a method with some settings changed.
 variants:
   imm/mode: {merge: mode}
@@ -121,6 +127,8 @@ variants:
   hm/batch-fisher: {fisher: batch}
   hm/scalar-target: {meta_loss: scalar}
   hm/adam: {meta_optimiser: adam}
+  hm/implicit: {implicit: true}
+  ewc/implicit: {implicit: true}
   oewc/two-layers: {depth: 2}
   oewc/alpha-1: {alpha: 1}
   oewc/sweep: {alpha: [0.1, 0.3, 1, 3, 10, 30, 100]}
@@ -147,6 +155,11 @@ variants:
   nccl/combined-frozen: {importance: task, initial_lambda: 0, current: incoming, distill: 10, outer_lr: 0}
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
+  nccl/class-il: {scenario: class}
+  nccl/class-il-frozen: {scenario: class, outer_lr: 0}
+  er/class-il: {scenario: class}
+  derpp/class-il: {scenario: class}
+  er-ace/class-il: {scenario: class}
 
 # Searches on tuning streams. Methods of one search get the same number of configurations.
 tuning:
@@ -187,8 +200,17 @@ tuning:
     configurations: 4
     most_configurations: 8
   hm_implicit:
-    benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
+    benchmarks: [mnist-perm]
+    axes: {ewc/implicit: [alpha], oewc/implicit: [alpha], hm/implicit: [meta_lr]}
+    seeds: 3
+    step_back: true
+    configurations: 4
+    most_configurations: 8
+  oewc_implicit:
+    benchmarks: [mnist-rota, mnist-bperm]
     axes: {oewc/implicit: [alpha]}
+    seeds: 3
+    step_back: true
     configurations: 4
     most_configurations: 8
   kfac_strength:  # the best mean over these benchmarks is kfac's default, for every benchmark
@@ -228,6 +250,16 @@ tuning:
       nccl/identity-frozen: [lr]
       nccl/incoming-frozen: [lr]
       nccl/combined-frozen: [lr]
+    configurations: 6
+    most_configurations: 12
+  class_incremental:
+    benchmarks: [split-mnist, split-cifar10]
+    axes:
+      nccl/class-il: [lr, outer_lr, beta]
+      nccl/class-il-frozen: [lr]
+      er/class-il: [lr]
+      derpp/class-il: [lr, logit_weight]
+      er-ace/class-il: [lr]
     configurations: 6
     most_configurations: 12
 

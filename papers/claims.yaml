@@ -116,6 +116,17 @@ claims:
   benchmarks: [mnist-perm]
   a: hm
   b: [oewc, oewc/alpha-1, hm/mean-alpha]
+- &stable
+  id: hm-beats-constant-when-stable
+  experiment: hm_constant_alpha
+  ours: true
+  text: With a step that cannot diverge, controlling α beats holding it constant
+  test: beats
+  metrics: [acc]
+  benchmarks: [mnist-perm]
+  a: hm/implicit
+  b: [oewc/implicit, ewc/implicit]
+- {<<: *stable, id: hm-close-to-constant-when-stable, text: "With that step, HM is close to online EWC", test: close, b: [oewc/implicit]}
 
 - id: hm-transfers-to-cifar
   experiment: hm_transfer
@@ -261,3 +272,16 @@ claims:
 - {<<: *reading, id: calibration-helps-n4, text: "Training the calibrators helps, starting from λ = 0", a: nccl/identity, b: [nccl/identity-frozen]}
 - {<<: *reading, id: calibration-helps-n7, text: "Training the calibrators helps, on the incoming batch", a: nccl/incoming, b: [nccl/incoming-frozen]}
 - {<<: *reading, id: calibration-helps-combined, text: "Training the calibrators helps, with those three readings and inner distillation", a: nccl/combined, b: [nccl/combined-frozen]}
+
+- &class
+  id: nccl-beats-replay-class-il
+  experiment: nccl_class_incremental
+  ours: true
+  text: With no task at test time, NCCL beats replay without calibrators
+  test: beats
+  metrics: [acc]
+  benchmarks: [split-mnist, split-cifar10]
+  a: nccl/class-il
+  b: [er/class-il, derpp/class-il, er-ace/class-il]
+- {<<: *class, id: calibration-helps-class-il, text: "With no task at test time, training the calibrators helps", b: [nccl/class-il-frozen]}
+- {<<: *class, id: ace-beats-er-class-il, text: "With no task at test time, ER-ACE beats ER", a: er-ace/class-il, b: [er/class-il]}

@@ -66,6 +66,26 @@ def test_diverged_configurations_lose():
     assert found["trials"][0] == {"alpha": 1, "score": None}
 
 
+@pytest.mark.parametrize(
+    ("seeds_lost_at_10", "step_back", "alpha"),
+    [(0, False, 10), (0, True, 3), (1, False, 3), (1, True, 3)],
+)
+def test_stepping_back_stops_one_rung_short_of_the_edge(seeds_lost_at_10, step_back, alpha):
+    """Accuracy rises with α, and 30 always diverges. So 10 is the edge, even if no seed shows it."""
+
+    def records_of(specs):
+        records = peaked_at(alpha=1000, diverging_from=30)(specs)
+        for spec in specs:
+            if spec.settings["alpha"] == 10 and spec.seed < seeds_lost_at_10:
+                records[spec]["status"] = "diverged"
+        return records
+
+    budget = {"configurations": 4, "most_configurations": 8, "seeds": 3, "step_back": step_back}
+    plan = Search(benchmarks=["mnist-perm"], axes={"oewc": ["alpha"]}, **budget)
+    (found,) = tune("test", plan, climbs(plan, "demo", Choices()), records_of)
+    assert found["choice"] == {"alpha": alpha}
+
+
 def test_no_search_turns_mer_into_er():
     records_of, axes = peaked_at(lr=0.15, gamma=10, steps=1), {"mer": ["lr", "gamma", "steps"]}
     found = search(records_of, axes, 4, 20, {"steps": [1, 2, 4]}, steps=4)["mer"]

@@ -108,15 +108,16 @@ def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:
     rows = []
     for t in tunings:
         length = f", {t['tasks']} tasks" if t["tasks"] else ""
-        scores = [trial["score"] for trial in t["trials"] if trial["score"] is not None]
+        scores = [trial["score"] for trial in t["trials"]]
+        score = next(x["score"] for x in t["trials"] if t["choice"].items() <= x.items())
         row: list[object] = [
             benchmark_title(t["benchmark"], "paper") + length,
             titles.get(t["method"], t["method"]),
         ]
-        row += [_spelt(t["choice"]), f"{100 * max(scores):.1f}" if scores else "diverged"]
-        row += [len(t["trials"]), len(t["trials"]) - len(scores), "yes" if t["on_edge"] else "no"]
+        row += [_spelt(t["choice"]), "diverged" if score is None else f"{100 * score:.1f}"]
+        row += [t["seeds"], len(scores), scores.count(None), "yes" if t["on_edge"] else "no"]
         rows.append(row)
-    columns = ["Benchmark", "Method", "Choice", "Score (%)", "Tried", "Diverged"]
+    columns = ["Benchmark", "Method", "Choice", "Score (%)", "Seeds", "Tried", "Diverged"]
     return pd.DataFrame(rows, columns=[*columns, "Untried neighbours"])
 
 

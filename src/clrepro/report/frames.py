@@ -105,7 +105,7 @@ def read_index(profile: str, experiment: str) -> dict[str, Any]:
 
 
 def title_of(label: str, method_title: str) -> str:
-    variant = label.partition("/")[2].replace("-", " ")
+    variant = label.partition("/")[2].replace("-", " ").replace("class il", "class-IL")
     return VARIANT_TITLES.get(label, method_title + (f" ({variant})" if variant else ""))
 
 

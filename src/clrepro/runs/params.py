@@ -79,6 +79,7 @@ class Search(Strict):
     configurations: int = Field(ge=1, le=200)
     most_configurations: int = Field(ge=1, le=200)  # while some winner lies on an edge
     seeds: Seeds = 1
+    step_back: bool = False  # choose nothing next to a configuration that diverges on every seed
     tasks: int | None = None  # tunes only the runs with this many tasks
     settings: Overrides = Field(default_factory=dict)  # of the tuning runs
 

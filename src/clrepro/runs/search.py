@@ -30,7 +30,8 @@ class Climb:
     start: RunSpec
     axes: list[str]
     values: dict[str, list[Any]]
-    scores: dict[Rungs, float | None] = field(default_factory=dict)  # None: diverged
+    scores: dict[Rungs, float | None] = field(default_factory=dict)  # None: some seed diverged
+    cliffs: set[Rungs] = field(default_factory=set)  # where every seed diverged
     commits: set[str] = field(default_factory=set)
 
     def settings(self, rungs: Rungs) -> Overrides:
@@ -44,6 +45,12 @@ class Climb:
     def ranked(self) -> list[Rungs]:
         """Best first. Among diverged configurations the smallest values lead."""
         return sorted(self.scores, key=lambda r: (-(self.scores[r] or -1), sum(r)))
+
+    def choice(self, step_back: bool) -> Rungs:
+        """Next to a cliff some seeds diverge, though the few of a search may not."""
+        stable = (r for r in self.ranked() if self.scores[r] is not None and step_back)
+        clear = (r for r in stable if all(math.dist(r, cliff) > 1 for cliff in self.cliffs))
+        return next(clear, self.ranked()[0])
 
     def next(self) -> Rungs:
         """The start, if there is nothing else to try."""
@@ -126,6 +133,8 @@ def tune(
         records = records_of([spec for specs in runs for spec in specs])
         for (climb, rungs), specs in zip(steps, runs, strict=True):
             climb.scores[rungs] = _score([records[spec] for spec in specs])
+            if all(records[spec]["status"] != "ok" for spec in specs):
+                climb.cliffs.add(rungs)
             climb.commits |= {str(records[spec]["provenance"]["commit"]) for spec in specs}
         if tried >= search.configurations:  # one winner on an edge extends its whole benchmark
             extended = {climb.start.benchmark for climb in active if climb.on_edge()}
@@ -149,7 +158,7 @@ def _describe(name: str, search: Search, climb: Climb) -> dict[str, Any]:
         "seeds": search.seeds,
         "settings": climb.start.settings,
         "commits": sorted(climb.commits),
-        "choice": climb.settings(climb.ranked()[0]) if search.apply else {},
+        "choice": climb.settings(climb.choice(search.step_back)) if search.apply else {},
         "on_edge": climb.on_edge(),
         "trials": [climb.settings(r) | {"score": score} for r, score in climb.scores.items()],
     }

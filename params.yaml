@@ -252,8 +252,9 @@ tuning:
       nccl/combined-frozen: [lr]
     configurations: 6
     most_configurations: 12
-  class_incremental:
-    benchmarks: [split-mnist, split-cifar10]
+  class_mnist: &class
+    benchmarks: [split-mnist]
+    settings: {outer_lr: 0.001}  # pMNIST's choice; at the default of 0.1 NCCL falls to chance
     axes:
       nccl/class-il: [lr, outer_lr, beta]
       nccl/class-il-frozen: [lr]
@@ -262,6 +263,7 @@ tuning:
       er-ace/class-il: [lr]
     configurations: 6
     most_configurations: 12
+  class_cifar10: {<<: *class, benchmarks: [split-cifar10], settings: {}}
 
   # Two questions about the ResNet protocol. A value is adopted, for every method alike, if it
   # raises the mean of these methods' scores; for `init`, each at its better rate.

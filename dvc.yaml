@@ -129,6 +129,7 @@ plots:
   - build/${profile}/figures/hm_beyond_kfac/hm_beyond_kfac.png
   - build/${profile}/figures/hm_beyond_kfac/hm_beyond_kfac_alpha.png
   - build/${profile}/figures/hm_constant_alpha/hm_constant_alpha.png
+  - build/${profile}/figures/hm_constant_alpha/hm_constant_alpha_implicit.png
   - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm.png
   - build/${profile}/figures/hm_fig3_bperm/hm_fig3_bperm_examples.png
   - build/${profile}/figures/hm_fig4_mnist/hm_fig4_mnist.png

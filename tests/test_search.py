@@ -71,7 +71,7 @@ def test_diverged_configurations_lose():
     [(0, False, 10), (0, True, 3), (1, False, 3), (1, True, 3)],
 )
 def test_stepping_back_stops_one_rung_short_of_the_edge(seeds_lost_at_10, step_back, alpha):
-    """Accuracy rises with α, and 30 always diverges. So 10 is the edge, even if no seed shows it."""
+    """Accuracy rises with α, and 30 always diverges. So 10 is the edge, seen or not."""
 
     def records_of(specs):
         records = peaked_at(alpha=1000, diverging_from=30)(specs)

@@ -15,8 +15,11 @@ headlines:
 - {claim: hm-middle-blocks-mnist, condition: model=mlp}
 - {claim: hm-best-mnist, benchmark: mnist-perm}
 - {claim: hm-best-mnist, benchmark: mnist-rota}
+- {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
 - {claim: nccl-best, benchmark: split-cifar}
+- {claim: nccl-beats-ccll, benchmark: split-cifar}
+- {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
 
 claims:
 - id: hm-middle-blocks-mnist

@@ -199,18 +199,16 @@ tuning:
        hm/scalar-target: [meta_lr], hm/adam: [meta_lr]}
     configurations: 4
     most_configurations: 8
-  hm_implicit:
+  hm_stable_step:
     benchmarks: [mnist-perm]
     axes: {ewc/implicit: [alpha], oewc/implicit: [alpha], hm/implicit: [meta_lr]}
     seeds: 3
     step_back: true
     configurations: 4
     most_configurations: 8
-  oewc_implicit:
+  hm_implicit:
     benchmarks: [mnist-rota, mnist-bperm]
     axes: {oewc/implicit: [alpha]}
-    seeds: 3
-    step_back: true
     configurations: 4
     most_configurations: 8
   kfac_strength:  # the best mean over these benchmarks is kfac's default, for every benchmark

@@ -114,7 +114,9 @@ experiments:
     benchmarks: [split-mnist, split-cifar10]
     methods: [nccl/class-il, nccl/class-il-frozen, er/class-il, derpp/class-il, er-ace/class-il]
     seeds: {split-mnist: 10, split-cifar10: 3}
-    demo: {seeds: {split-mnist: 2, split-cifar10: 1}, settings: {samples: 200, test_samples: 200}}
+    demo:
+      seeds: {split-mnist: 2, split-cifar10: 1}
+      settings: {samples: 200, test_samples: 200, outer_lr: 0.001}
 
 # A variant is a method with some settings changed.
 variants:

@@ -179,9 +179,17 @@ def export(
 @app.command(hidden=True)
 def stage(kind: str, build: Path, name: Annotated[str | None, typer.Argument()] = None) -> None:
     """One stage of dvc.yaml."""
+    from clrepro.files import read_json, write_json
+    from clrepro.records import FORMAT
+
     kind = choose("stage", kind, ["plan", "data", "tune", "train", "notebook"])
+    searches = f"tuning/{name}.json"
+    if kind == "tune" and not read_json(build / "plan" / searches):  # the usual case needs no torch
+        return write_json(build / searches, {"format": FORMAT, "searches": []})
+    # jsonschema would spend seconds on this optional grammar, which no notebook's schema uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     home = import_module("clrepro.report.redraw" if kind == "notebook" else "clrepro.runs.stages")
-    getattr(home, f"{kind}_stage")(build, *([name] if name else []))
+    return getattr(home, f"{kind}_stage")(build, *([name] if name else []))
 
 
 def _remaining(profile: str | None) -> tuple[Any, Any]:

@@ -18,7 +18,6 @@ headlines:
 - {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
 - {claim: nccl-best, benchmark: split-cifar}
-- {claim: nccl-beats-ccll, benchmark: split-cifar}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
 
 claims:

@@ -181,8 +181,7 @@ def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
 def test_deleted_outputs_come_back_from_the_cache(project):
     figure = project.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.png"
     before = figure.read_bytes()
-    for folder in project.build.glob("*/hm_fig4_mnist"):  # of a train stage and a notebook stage
-        shutil.rmtree(folder)
+    shutil.rmtree(project.build)
     assert project.repro() == []
     assert figure.read_bytes() == before
 

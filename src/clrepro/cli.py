@@ -1,5 +1,7 @@
 """The `clrepro` command. Imports wait until a command needs them, so that --help is instant."""
 
+import atexit
+import gc
 import json
 import logging
 import re
@@ -179,17 +181,13 @@ def export(
 @app.command(hidden=True)
 def stage(kind: str, build: Path, name: Annotated[str | None, typer.Argument()] = None) -> None:
     """One stage of dvc.yaml."""
-    from clrepro.files import read_json, write_json
-    from clrepro.records import FORMAT
-
     kind = choose("stage", kind, ["plan", "data", "tune", "train", "notebook"])
-    searches = f"tuning/{name}.json"
-    if kind == "tune" and not read_json(build / "plan" / searches):  # the usual case needs no torch
-        return write_json(build / searches, {"format": FORMAT, "searches": []})
-    # jsonschema would spend seconds on this optional grammar, which no notebook's schema uses.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    # Other processes do the work. This one would spend a third of its time seeking garbage
+    # among its imports, as it loads them and again as it ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     home = import_module("clrepro.report.redraw" if kind == "notebook" else "clrepro.runs.stages")
-    return getattr(home, f"{kind}_stage")(build, *([name] if name else []))
+    getattr(home, f"{kind}_stage")(build, *([name] if name else []))
 
 
 def _remaining(profile: str | None) -> tuple[Any, Any]:
@@ -238,6 +236,8 @@ def _one_line(record: dict[str, Any]) -> str:
 
 def main() -> None:
     logging.basicConfig(format="warning: %(message)s")
+    # jsonschema would spend seconds on this optional grammar, which no notebook's schema uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app()
     except UserError as error:

@@ -78,8 +78,8 @@ def _findings(runs: pd.DataFrame, judged: pd.DataFrame) -> str:
         nccl, others = own[own.label == "nccl"], own[own.label != "nccl"]
         text = "NCCL has no published run, and so no verdict"
         for _, row in nccl.iterrows():
-            seeds = f"{row['count']} seed{'s' * (row['count'] != 1)}"
-            text = f"NCCL reaches {row['mean']:.1f}% over {seeds}, for the paper's {row.paper:.1f}%"
+            seeds = verdicts.over_seeds(row["count"])
+            text = f"NCCL reaches {row['mean']:.1f}% {seeds}, for the paper's {row.paper:.1f}%"
         short = others[others.gap < -claims.SHORTFALL]
         text += f". Baselines that come within {claims.SHORTFALL} points of the paper's, or pass "
         text += f"them: {len(others) - len(short)} of the {len(others)} that we have run"

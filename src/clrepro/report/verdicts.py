@@ -54,6 +54,10 @@ def explain(finding: pd.DataFrame, brief: bool = False) -> str:
     return text
 
 
+def over_seeds(count: int) -> str:
+    return f"over {count} seed{'s' * (count != 1)}"
+
+
 def evidence(row: Any) -> str:
     style = "+,.1f" if row.test in ("beats", "close") else ",.2f"
     interval = f" [{row.low:{style}}, {row.high:{style}}]" if pd.notna(row.low) else ""
@@ -66,7 +70,7 @@ def evidence(row: Any) -> str:
     else:
         text = f"{first} has {row.estimate:{style}}{interval}"
     lost = f", with {row.diverged} diverged left out" if row.diverged and not row.blocked_by else ""
-    text += f" over {row.n} seed{'s' * (row.n != 1)}{lost}"
+    text += f" {over_seeds(row.n)}{lost}"
     return re.sub(r"(?<![^ \[])-(?=\d)", "−", text)  # the sign of a number
 
 

@@ -48,9 +48,11 @@ class Climb:
 
     def choice(self, step_back: bool) -> Rungs:
         """Next to a cliff some seeds diverge, though the few of a search may not."""
-        stable = (r for r in self.ranked() if self.scores[r] is not None and step_back)
-        clear = (r for r in stable if all(math.dist(r, cliff) > 1 for cliff in self.cliffs))
-        return next(clear, self.ranked()[0])
+        if step_back:
+            for rungs in (r for r in self.ranked() if self.scores[r] is not None):
+                if all(math.dist(rungs, cliff) > 1 for cliff in self.cliffs):
+                    return rungs
+        return self.ranked()[0]
 
     def next(self) -> Rungs:
         """The start, if there is nothing else to try."""

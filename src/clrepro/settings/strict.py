@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -25,7 +27,7 @@ def read_yaml(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path.name} is over the limit of {MAX_BYTES:,} bytes. Shorten it.")
-        return parse_yaml(path.read_text(encoding="utf-8-sig"), path.name)
+        return deepcopy(_parsed_once(path.read_text(encoding="utf-8-sig"), path.name))
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Run this in the project's folder.") from None
     except UnicodeDecodeError:
@@ -53,6 +55,9 @@ def parse_yaml(text: str, where: str) -> Any:
         raise UserError(f"{where} is nested too deeply, or within itself. Flatten it.") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise UserError(f"{where}: {error}") from None
+
+
+_parsed_once = lru_cache(parse_yaml)
 
 
 def _size(node: Node | tuple[Node, Node], known: dict[int, int]) -> int:

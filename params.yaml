@@ -213,6 +213,17 @@ tuning:
     axes: {oewc/implicit: [alpha]}
     configurations: 4
     most_configurations: 8
+  # Fig. 6's second regime has the fewest epochs at which plain SGD forgets 5 points.
+  cifar_perm_forgetting:
+    benchmarks: [cifar-perm]
+    apply: false
+    score: forgetting
+    settings: {pixels: standardised}
+    values: {epochs: [1, 2, 4, 8]}
+    axes: {single: [epochs]}
+    seeds: 3
+    configurations: 4
+    most_configurations: 4
   kfac_strength:  # the best mean over these benchmarks is kfac's default, for every benchmark
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
     apply: false

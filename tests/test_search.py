@@ -60,6 +60,22 @@ def test_a_search_that_runs_out_on_an_edge_says_so():
     assert search(peaked_at(alpha=1000), {"oewc": ["alpha"]}, 3, 4)["oewc"]["on_edge"]
 
 
+def test_a_study_can_score_forgetting_but_no_search_can_tune_for_it():
+    def records_of(specs):
+        assert {spec.settings["evaluate"] for spec in specs} == {"seen"}
+        kept = {spec: 0.9 - spec.settings["epochs"] / 10 - spec.seed / 50 for spec in specs}
+        ok = {"status": "ok", "provenance": {"commit": None}}
+        return {spec: ok | {"accuracy": [[0.9], [kept[spec], 0.5]]} for spec in specs}
+
+    given = {"benchmarks": ["mnist-perm"], "axes": {"single": ["epochs"]}, "score": "forgetting"}
+    given |= {"values": {"epochs": [1, 2]}, "configurations": 2, "most_configurations": 2}
+    plan = Search(**given, seeds=2, apply=False)
+    (found,) = tune("test", plan, climbs(plan, "demo", Choices()), records_of)
+    assert found["trials"] == [{"epochs": 1, "score": 0.11}, {"epochs": 2, "score": 0.21}]
+    with pytest.raises(ValueError, match="apply: false"):
+        Search(**given)
+
+
 def test_diverged_configurations_lose():
     found = search(peaked_at(alpha=30, diverging_from=0.3), {"oewc": ["alpha"]}, 4, 4)["oewc"]
     assert found["choice"] == {"alpha": 0.1}

@@ -76,12 +76,19 @@ class Search(Strict):
     axes: dict[str, list[str]]  # for each method, the settings to search
     values: dict[str, list[Any]] = Field(default_factory=dict)  # of axes that are no half decades
     apply: bool = True  # false only reports: the scores inform a choice made for all methods
+    score: Literal["accuracy", "forgetting"] = "accuracy"
     configurations: int = Field(ge=1, le=200)
     most_configurations: int = Field(ge=1, le=200)  # while some winner lies on an edge
     seeds: Seeds = 1
     step_back: bool = False  # choose nothing next to a configuration that diverges on every seed
     tasks: int | None = None  # tunes only the runs with this many tasks
     settings: Overrides = Field(default_factory=dict)  # of the tuning runs
+
+    @model_validator(mode="after")
+    def _tunes_for_accuracy(self) -> Self:
+        if self.apply and self.score == "forgetting":
+            raise UserError("this would choose the settings that forget most. Add apply: false.")
+        return self
 
 
 class Variants(Strict):

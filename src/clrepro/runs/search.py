@@ -13,13 +13,14 @@ from typing import Any
 
 from clrepro.errors import UserError, choose
 from clrepro.methods import every_method, method_class
-from clrepro.metrics import average_accuracy
+from clrepro.metrics import average_accuracy, forgetting
 from clrepro.records import Record, Tuning
 from clrepro.runs.params import Overrides, Search
 from clrepro.runs.spec import Choices, RunSpec, applicable, resolve
 from clrepro.settings.strict import spelt
 
 Rungs = tuple[int, ...]  # one configuration: steps from the start along each axis
+SCORES = {"accuracy": average_accuracy, "forgetting": forgetting}
 
 
 @dataclass
@@ -107,7 +108,8 @@ def climbs(search: Search, profile: str, choices: Choices) -> list[Climb]:
     """A search starts from the protocol, whatever has been tuned before."""
     labels = [choices.label(given) for given in search.axes]
     settings = [key for kind in every_method().values() for key in kind.Settings.model_fields]
-    common: Overrides = {"stream": "tuning", "evaluate": "final"}
+    common: Overrides = {"stream": "tuning"}
+    common |= {"evaluate": "final"} if search.score == "accuracy" else {}
     common |= {"tasks": search.tasks} if search.tasks else {}
     common |= spelt("setting", search.settings, settings)
     values, found = spelt("setting", search.values, settings), []
@@ -134,7 +136,7 @@ def tune(
         runs = [[c.spec(r).with_seed(seed) for seed in range(search.seeds)] for c, r in steps]
         records = records_of([spec for specs in runs for spec in specs])
         for (climb, rungs), specs in zip(steps, runs, strict=True):
-            climb.scores[rungs] = _score([records[spec] for spec in specs])
+            climb.scores[rungs] = _score(search, [records[spec] for spec in specs])
             if all(records[spec]["status"] != "ok" for spec in specs):
                 climb.cliffs.add(rungs)
             climb.commits |= {str(records[spec]["provenance"]["commit"]) for spec in specs}
@@ -144,10 +146,10 @@ def tune(
     return [_describe(name, search, climb) for climb in group]
 
 
-def _score(records: list[Record]) -> float | None:
+def _score(search: Search, records: list[Record]) -> float | None:
     if any(record["status"] != "ok" for record in records):
         return None
-    return round(fmean(average_accuracy(record["accuracy"]) for record in records), 6)
+    return round(fmean(map(SCORES[search.score], records)), 6)
 
 
 def _describe(name: str, search: Search, climb: Climb) -> dict[str, Any]:
@@ -158,6 +160,7 @@ def _describe(name: str, search: Search, climb: Climb) -> dict[str, Any]:
         "tasks": search.tasks,
         "profile": climb.start.profile,
         "seeds": search.seeds,
+        "score": search.score,
         "settings": climb.start.settings,
         "commits": sorted(climb.commits),
         "choice": climb.settings(climb.choice(search.step_back)) if search.apply else {},

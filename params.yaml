@@ -315,10 +315,11 @@ tuning:
   cifar_nccl_readings:
     <<: *cifar
     apply: false
+    settings: {tasks: 6, lr: 0.03, outer_lr: 0.015}  # start from the choice of the search above
     values:
       {current: [memory, incoming], distill: [0, 20], initial_lambda: [1, 0], importance: [step, task],
-       lambda_position: [before-norm, after-norm]}
-    axes: {nccl: [current, distill, initial_lambda, importance, lambda_position, outer_lr, beta]}
+       lambda_position: [before-norm, after-norm], steps: [1, 2, 4]}
+    axes: {nccl: [current, distill, steps, initial_lambda, importance, lambda_position, outer_lr, beta]}
     configurations: 20
     most_configurations: 20
 

@@ -134,8 +134,10 @@ def _studies(tunings: list[Tuning], titles: dict[str, str]) -> list[str]:
     parts = []
     for search, own in trials.groupby(0) if len(trials) else []:
         scores = 100 * own.pivot_table(3, index=2, columns=1, sort=False)
-        scores = scores.assign(Mean=scores.mean(axis="columns", skipna=False)).rename_axis(search)
-        parts.append(formats.markdown(scores.map("{:.1f}".format).replace("nan", "").reset_index()))
+        if len(scores.columns) > 1:
+            scores["Mean"] = scores.mean(axis="columns", skipna=False)
+        text = scores.map("{:.1f}".format).replace("nan", "")
+        parts.append(formats.markdown(text.rename_axis(search).reset_index()))
     return parts
 
 

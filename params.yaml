@@ -168,6 +168,8 @@ tuning:
   hm_mnist:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    seeds: 3
+    step_back: true
     configurations: 4
     most_configurations: 8
   hm_forty_tasks:

@@ -314,6 +314,7 @@ tuning:
   cifar_gem: {<<: *cifar, axes: {gem: [lr, steps, margin]}}
   cifar_ctn_nccl: {<<: *cifar, axes: {ctn: [lr, steps, outer_lr, distill], nccl: [outer_lr, beta, lr, steps]}}
   # NCCL's best chance: readings N7, N9, N4, N1 and N5, alone and together, on a larger budget.
+  # The best configuration is the variant nccl/best.
   cifar_nccl_readings:
     <<: *cifar
     apply: false
@@ -321,9 +322,16 @@ tuning:
     values:
       {current: [memory, incoming], distill: [0, 20], initial_lambda: [1, 0], importance: [step, task],
        lambda_position: [before-norm, after-norm], steps: [1, 2, 4]}
-    axes: {nccl: [current, distill, steps, initial_lambda, importance, lambda_position, outer_lr, beta]}
+    axes: {nccl: [current, distill, steps, initial_lambda, importance, lambda_position, outer_lr, beta, lr]}
     configurations: 20
     most_configurations: 20
+  # The best configuration gives every `aided` variant its values, and `averaged` its decay.
+  cifar_aids:
+    <<: *cifar
+    apply: false
+    settings: {tasks: 6, augment: crop-flip, crop_padding: 2, average: 0.99}
+    values: {average: [0.9, 0.99, 0.998], crop_padding: [2, 4], steps: [1, 2, 4]}
+    axes: {er-distill: [average, crop_padding, steps]}
 
   split:  # the spare classes of miniImageNet make only three tasks
     benchmarks: [split-miniimagenet, split-core50]

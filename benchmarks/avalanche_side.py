@@ -1,6 +1,6 @@
 """Time one workload with Avalanche. Runs in Avalanche's own environment; prints one JSON line.
 
-Usage: python avalanche_side.py WORKLOAD_FILE, which speed.py writes
+Usage: python avalanche_side.py WORKLOAD_FILE [DEVICE]. speed.py writes the file.
 """
 
 import json
@@ -18,6 +18,8 @@ from avalanche.training.storage_policy import ExperienceBalancedBuffer
 from torch import nn
 
 from clrepro.models.resnet import ResNet18
+
+DEVICE = [*sys.argv[2:], "cpu"][0]
 
 
 class MaskedHeads(MultiTaskModule):
@@ -46,6 +48,7 @@ def strategy(method, model, s):
         "criterion": nn.CrossEntropyLoss(),
         "train_mb_size": s["batch_size"],
         "eval_mb_size": 100,
+        "device": DEVICE,
         "evaluator": EvaluationPlugin(loggers=[]),
     }
     if method == "oewc":
@@ -71,6 +74,7 @@ def accuracy(model, experiences):
     for experience in experiences:
         hits = 0
         for x, y, task in torch.utils.data.DataLoader(experience.dataset.eval(), batch_size=100):
+            x, y, task = (part.to(DEVICE) for part in (x, y, task))
             with torch.no_grad():
                 logits = model(x, task) if isinstance(model, MaskedHeads) else model(x)
             hits += int((logits.argmax(1) == y).sum())

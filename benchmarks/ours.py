@@ -1,9 +1,10 @@
 """Time one run of ours in a process of its own, with an empty store. Prints one JSON line.
 
-Usage: python ours.py BENCHMARK METHOD SETTINGS_JSON [FAST_PATH_TO_LEAVE_OUT]
+Usage: [DEVICE=cpu] python ours.py BENCHMARK METHOD SETTINGS_JSON [FAST_PATH_TO_LEAVE_OUT]
 """
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from clrepro.methods import context, gem
 from clrepro.metrics import average_accuracy
 from clrepro.models.fast import mlp
 from clrepro.models.learner import Learner
-from clrepro.runs.compute import compute
+from clrepro.runs import compute
 from clrepro.runs.spec import resolve
 from clrepro.runs.store import Store
 
@@ -29,6 +30,7 @@ WITHOUT = {
     "fused step": (mlp.MLPLearner, "step", Learner.step),
     "permuted weights": (mlp, "_permutation", lambda _: None),
     "factored G": (gem, "Factored", lambda *_: None),
+    "graphs": (compute, "Graphs", lambda: None),
 }
 
 
@@ -38,7 +40,7 @@ def main():
     benchmark, method, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     with TemporaryDirectory() as empty:
         entry = Store(runs=Path(empty)).entry(resolve(benchmark, method, "paper", settings))
-        compute(entry, "cpu")
+        compute.compute(entry, os.environ.get("DEVICE", "cpu"))
         record = entry.record()
     result = record["seconds"] | {
         "accuracy": average_accuracy(record["accuracy"]),

@@ -1,6 +1,7 @@
 """Time clrepro beside Avalanche, and measure how it grows. Writes speed.json and the docs' tables.
 
 Usage: [TURNS=5] python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [fast] [growth] [costs]
+With a GPU: DEVICE=cuda python benchmarks/speed.py AVALANCHE_PYTHON gpu
 """
 
 import json
@@ -31,6 +32,7 @@ from clrepro.runs.store import Store
 HERE = Path(__file__).parent
 MEASUREMENTS = HERE / "speed.json"
 TURNS = int(os.environ.get("TURNS", "5"))
+DEVICE = os.environ.get("DEVICE", "cpu")
 FINAL = {"evaluate": "final"}
 AS_AVALANCHE = {"class_order": None, "statistics": "running", "init": "default"}
 CIFAR_ER = ("split-cifar", "er", {"steps": 1, "tasks": 3} | AS_AVALANCHE)
@@ -44,7 +46,8 @@ WORKLOADS = [
 
 
 def last_line(*command):
-    env = os.environ | ONE_THREAD | {"PYTHONPATH": str(HERE.parent / "src")}
+    path = os.pathsep.join(filter(None, [str(HERE.parent / "src"), os.getenv("PYTHONPATH")]))
+    env = os.environ | ONE_THREAD | {"PYTHONPATH": path}
     done = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -56,7 +59,7 @@ def ours(benchmark, method, **settings):
 
 
 def avalanche(python, workload):
-    return last_line(python, HERE / "avalanche_side.py", workload)
+    return last_line(python, HERE / "avalanche_side.py", workload, DEVICE)
 
 
 def quickest(runs):
@@ -144,6 +147,20 @@ def fast(_):
     return rows
 
 
+def gpu(python):
+    """Three tasks of ER with graphs, without them and in Avalanche; then a whole run."""
+    command = sys.executable, HERE / "ours.py", *CIFAR_ER[:2]
+    short, spec = json.dumps(CIFAR_ER[2] | FINAL), resolve(*CIFAR_ER[:2], "paper", CIFAR_ER[2])
+    with workload_file(spec, stream_of(spec)) as file:
+        sides = {
+            "graphs": lambda: last_line(*command, short),
+            "whole": lambda: last_line(*command, "{}"),
+            "plain": lambda: last_line(*command, short, "graphs"),
+            "avalanche": lambda: avalanche(python, file),
+        }
+        return {name: quickest([run() for _ in range(TURNS)]) for name, run in sides.items()}
+
+
 def growth(_):
     def sweep_seconds(jobs):
         spec = resolve("mnist-perm", "oewc", "paper", FINAL)
@@ -180,6 +197,8 @@ def costs(_):
 
 def machine():
     """Virtual machines give several generations of a processor one name."""
+    if DEVICE != "cpu":
+        return hardware(torch.device(DEVICE))
     narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"
     return hardware(CPU) + " without AVX-512" * narrow
 
@@ -188,7 +207,7 @@ def main():
     parts = {"avalanche": against_avalanche, "fast": fast, "growth": growth, "costs": costs}
     torch.set_num_threads(1)
     for part in sys.argv[2:] or parts:
-        measured = parts[part](sys.argv[1])
+        measured = (parts | {"gpu": gpu})[part](sys.argv[1])
         here = {"machine": machine(), "versions": versions(), "measured": measured}
         write_json(MEASUREMENTS, read_json(MEASUREMENTS) | {part: here})
     subprocess.run([sys.executable, HERE / "write_tables.py"], check=True)

@@ -4,6 +4,8 @@ import pytest
 import torch
 from helpers import EVERY_KIND, finish, same_state, stop_in_task_3, taught_in_doubles, tiny
 
+from clrepro.models.fast import graphs
+from clrepro.runs import compute
 from clrepro.runs.store import Store
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -35,6 +37,30 @@ def test_cuda_ends_the_same_after_an_interruption(spec, new_store, monkeypatch):
     stop_in_task_3(spec, "cuda", monkeypatch)
     record, state = finish(spec, "cuda")
     assert record == unbroken
+    assert same_state(state, weights)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *(tiny(name, "split-cifar", width=8) for name in (*ON_RESNETS, "mir", "ccll", "oewc")),
+        tiny("ctn", "split-cifar", width=8, memory=25),  # θ and the controller meet at one size
+        tiny("nccl", "split-cifar", width=8, importance="task", lambda_position="after-norm"),
+        tiny("nccl", "split-cifar", width=8, anchor="step", augment="crop-flip", average=0.9),
+        tiny("er", "split-cifar", optimizer="adam", lr=0.001, evaluate_every=2),
+    ],
+    ids=str,
+)
+def test_graphs_change_no_bit_of_a_run(spec, new_store, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+    monkeypatch.setattr(graphs, "PLAIN_CALLS", 1)
+    record, state = finish(spec, "cuda")
+    assert len(replays) > 20
+    new_store()
+    monkeypatch.setattr(compute, "Graphs", lambda: None)
+    plain, weights = finish(spec, "cuda")
+    assert record == plain
     assert same_state(state, weights)
 
 

@@ -2,10 +2,11 @@
 
 import pytest
 import torch
-from helpers import METHODS, random_batch, taught_in_doubles, tiny
+from helpers import METHODS, random_batch, same_state, taught_in_doubles, teach, tiny
 
 from clrepro import train
 from clrepro.data.samples import Held
+from clrepro.models.fast import graphs
 from clrepro.runs import compute, local
 from clrepro.runs.devices import pick_device
 from clrepro.runs.params import Execution
@@ -60,6 +61,18 @@ def test_a_step_never_waits_for_the_device(name):
     assert method.model.passes["backward"] > 0
     with pytest.raises(RuntimeError, match="meta"):
         watch.first_failure()
+
+
+@pytest.mark.parametrize("name", ["ctn", "nccl", "mir", "derpp"])
+def test_a_pass_that_is_split_for_graphs_takes_the_same_steps(name, monkeypatch):
+    monkeypatch.setattr(graphs, "PLAIN_CALLS", 10**6)
+    spec = tiny(name, "split-cifar", augment="crop-flip")
+    whole, split = compute.build_method(spec), compute.build_method(spec)
+    split.model.use_graphs(calls := graphs.Graphs())
+    assert same_state(teach(whole, range(2)).model.state(), teach(split, range(2)).model.state())
+    assert whole.model.passes == split.model.passes
+    assert calls.calls
+    assert not calls.awaiting_backward
 
 
 def test_a_divergence_that_is_noticed_late_keeps_its_step():

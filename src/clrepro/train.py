@@ -135,7 +135,7 @@ class _Watch:
 
     def first_failure(self) -> int | None:
         sizes, self.sizes = self.sizes, []
-        for position, size in enumerate(sizes):
+        for position, size in enumerate(torch.stack(sizes).tolist() if sizes else []):
             if not math.isfinite(size):
                 return self.steps - (len(sizes) - 1 - position) // len(self.vectors)
         return None

@@ -62,6 +62,7 @@ def crop_and_flip(images: Tensor, padding: int) -> Tensor:
     shifts = torch.randint(2 * padding + 1, (2, count, 1))  # on the CPU, so that devices agree
     rows, columns = shifts[0] + torch.arange(height), shifts[1] + torch.arange(width)
     columns = columns.flip(1).where(torch.rand(count, 1) < 0.5, columns)
+    rows, columns = (part.to(images.device, non_blocking=True) for part in (rows, columns))
     pixels = (rows[:, :, None] * (width + 2 * padding) + columns[:, None]).view(count, 1, -1)
-    pixels = pixels.to(images.device, non_blocking=True).expand(-1, images.shape[1], -1)
+    pixels = pixels.expand(-1, images.shape[1], -1)
     return functional.pad(images, [padding] * 4).flatten(2).gather(2, pixels).view(images.shape)

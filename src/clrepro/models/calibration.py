@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from clrepro.data.samples import Batch, Held, Source
 from clrepro.errors import UserError
+from clrepro.models.fast.graphs import Graphs, graphed
 from clrepro.models.flat import Flat
 from clrepro.models.learner import Learner, Loss, Snapshot
 
@@ -59,30 +60,34 @@ class CalibratedLearner(Learner):
     def vectors(self) -> Snapshot:
         return {"theta": self.theta, "calibrators": self.phi}
 
+    def use_graphs(self, graphs: Graphs | None) -> None:
+        self.graphs = self.plain.graphs = graphs
+
+    @graphed
     def calibrated_weights(self) -> Tensor:
         """θ̃ = tile(ψ)⊙θ (Eqs. 1-2)."""
         return self._scale(self.theta.clone(), self._tiles(lam=False))
 
     def logits(self, batch: Batch) -> Tensor:
-        return self._loaded(self._tiles()).logits(batch)
+        return self._loaded().logits(batch)
 
     def predict(self, batch: Batch) -> Tensor:
-        return self._loaded(self._tiles()).predict(batch)
+        return self._loaded().predict(batch)
 
     def accuracy(self, data: Source, classes: int | None = None) -> float:
-        return self._loaded(self._tiles()).accuracy(data, classes)
+        return self._loaded().accuracy(data, classes)
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
-        tiles = self._tiles()
-        return self._scale(self._loaded(tiles).gradient(batch, extra), tiles)
+        return self._times_tiles(self._loaded().gradient(batch, extra), True)
 
     def gradients(self, batch: Batch, loss: Loss) -> tuple[Tensor, Tensor]:
         """The gradients of `loss` alone with respect to θ̃ (Eq. 6) and to λ."""
         without_cross_entropy = replace(batch, weight=batch.x.new_zeros(len(batch)))
-        g = self._loaded(self._tiles()).gradient(without_cross_entropy, loss)
-        to_lambda = self._gather(self._scale(g * self.theta, self._tiles(lam=False)), self.lam)
-        return self._scale(g, self._tiles(psi=False)), to_lambda
+        g = self._loaded().gradient(without_cross_entropy, loss)
+        to_lambda = self._lambda_gradient(g)
+        return self._times_tiles(g, False), to_lambda
 
+    @graphed
     def psi_gradient(self, to_calibrated: Tensor) -> Tensor:
         """From a gradient with respect to θ̃ to the one with respect to ψ."""
         return self._gather(to_calibrated * self.theta, self.psi)
@@ -93,7 +98,7 @@ class CalibratedLearner(Learner):
         noise = memory.stored.new_tensor(rng.gumbel(size=tuple(memory.stored.shape)))
         relabelled = Held(replace(memory, y=(memory.stored + noise).argmax(1)))
         squares = {target: tile.square() for target, tile in self._tiles(psi=False).items()}
-        return self._scale(self._loaded(self._tiles()).fisher(relabelled), squares)
+        return self._scale(self._loaded().fisher(relabelled), squares)
 
     def _tiles(self, psi: bool = True, lam: bool = True) -> dict[int, Tensor]:
         """For each calibrated parameter, ψ·(1 + λ) (Eq. 4), shaped to broadcast over it."""
@@ -107,9 +112,21 @@ class CalibratedLearner(Learner):
                     tiles[target] = tiles[target] * tile if target in tiles else tile
         return tiles
 
-    def _loaded(self, tiles: dict[int, Tensor]) -> Learner:
-        self._scale(self.plain.theta.copy_(self.theta), tiles)
+    def _loaded(self) -> Learner:
+        self._load()
         return self.plain
+
+    @graphed
+    def _load(self) -> None:
+        self._scale(self.plain.theta.copy_(self.theta), self._tiles())
+
+    @graphed
+    def _times_tiles(self, g: Tensor, psi: bool) -> Tensor:
+        return self._scale(g, self._tiles(psi))
+
+    @graphed
+    def _lambda_gradient(self, g: Tensor) -> Tensor:
+        return self._gather(self._scale(g * self.theta, self._tiles(lam=False)), self.lam)
 
     def _scale(self, vector: Tensor, tiles: dict[int, Tensor]) -> Tensor:
         views = self.flat.views(vector)

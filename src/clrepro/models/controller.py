@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from clrepro.data.samples import Batch
 from clrepro.models.flat import Flat
-from clrepro.models.learner import Learner, Snapshot, cross_entropy
+from clrepro.models.learner import Learner, Snapshot
 from clrepro.models.networks import MLP
 from clrepro.models.resnet import Block, ResNet18
 
@@ -76,7 +76,7 @@ class ControlledLearner(Learner):
         return self.network(x, task)
 
     def controller_gradient(self, batch: Batch) -> Tensor:
-        return self.controller.gradient(cross_entropy(self.logits(batch), batch))
+        return self._gradient_to(self.controller, batch)
 
 
 def controlled(base: nn.Module, tasks: int, embedding: int) -> ControlledMLP | ControlledResNet:

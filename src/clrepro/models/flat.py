@@ -33,10 +33,12 @@ class Flat:
 
     def join(self, pieces: Sequence[Tensor]) -> Tensor:
         """The inverse of `views`."""
-        vector = pieces[0].new_empty(sum(self.sizes))
-        for view, piece in zip(self.views(vector), pieces, strict=True):
-            view.copy_(piece)
-        return vector
+        if self.channels_last:
+            pieces = [piece.movedim(1, -1) if piece.ndim == 4 else piece for piece in pieces]
+            pieces = [piece.T if piece.ndim == 2 else piece for piece in pieces]
+        return torch.cat([piece.flatten() for piece in pieces])
 
-    def gradient(self, loss: Tensor) -> Tensor:
-        return self.join(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+    def gradient(self, output: Tensor, to_output: Tensor | None = None) -> Tensor:
+        """Of a loss; or of a loss whose gradient with respect to `output` is given."""
+        pieces = torch.autograd.grad(output, self.parameters, to_output, materialize_grads=True)
+        return self.join(pieces)

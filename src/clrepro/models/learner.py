@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from clrepro.data.samples import Batch, Source
 from clrepro.errors import UserError
+from clrepro.models.fast.graphs import Graphs
 from clrepro.models.flat import Flat
 from clrepro.settings.common import CommonSettings
 
@@ -36,6 +37,7 @@ class Learner:
 
     optimizer: torch.optim.Optimizer | None = None  # None is plain SGD
     augment: Callable[[Tensor], Tensor] | None = None
+    graphs: Graphs | None = None
 
     def __init__(
         self, network: nn.Module, head_size: int | None = None, channels_last: bool = True
@@ -53,15 +55,11 @@ class Learner:
 
     def logits(self, batch: Batch) -> Tensor:
         """The outputs that `batch.y` indexes. Under autograd the batch is counted and augmented."""
-        x, training = batch.x, torch.is_grad_enabled()
-        if training:
-            self.count(len(batch))
-        if training and self.augment and self.network.training:
-            x = self.augment(x)
-        watching, self._watching = self._watching, False
-        outputs = self.outputs(x, batch.task)
-        self._watching = watching
-        return self._own_head(outputs, batch.task)
+        if torch.is_grad_enabled():
+            return self._own_logits(self._training_images(batch), batch.task)
+        if self.graphs and not self.network.training:
+            return self.graphs.call(self._own_logits, batch.x, batch.task)
+        return self._own_logits(batch.x, batch.task)
 
     def outputs(self, x: Tensor, task: Tensor) -> Tensor:
         return main_output(self.network(x))
@@ -78,9 +76,10 @@ class Learner:
 
     def gradient(self, batch: Batch, extra: Loss | None = None) -> Tensor:
         """∇θ of the batch's cross-entropy, plus `extra`. BatchNorm statistics move."""
-        logits = self.logits(batch)
-        loss = cross_entropy(logits, batch)
-        return self.differentiate(loss + extra(logits) if extra else loss)
+        return self._gradient_to(self.flat, batch, extra)
+
+    def use_graphs(self, graphs: Graphs | None) -> None:
+        self.graphs = graphs
 
     def use_optimizer(self, s: CommonSettings) -> None:
         if s.optimizer == "adam":
@@ -202,6 +201,26 @@ class Learner:
         finally:
             for module in training:
                 module.training = True
+
+    def _gradient_to(self, flat: Flat, batch: Batch, extra: Loss | None = None) -> Tensor:
+        def loss(logits: Tensor) -> Tensor:
+            own = cross_entropy(logits, batch)
+            return own + extra(logits) if extra else own
+
+        if self.graphs and self.network.training:
+            x = self._training_images(batch)
+            return self.graphs.gradient(flat, loss, self._own_logits, x, batch.task)
+        return flat.gradient(loss(self.logits(batch)))
+
+    def _training_images(self, batch: Batch) -> Tensor:
+        self.count(len(batch))
+        return self.augment(batch.x) if self.augment and self.network.training else batch.x
+
+    def _own_logits(self, x: Tensor, task: Tensor) -> Tensor:
+        watching, self._watching = self._watching, False
+        outputs = self.outputs(x, task)
+        self._watching = watching
+        return self._own_head(outputs, task)
 
     def _own_head(self, outputs: Tensor, task: Tensor) -> Tensor:
         if self.head_size is None:

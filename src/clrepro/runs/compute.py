@@ -3,6 +3,8 @@
 import io
 import json
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -21,8 +23,9 @@ from clrepro.methods import BUILT_IN, method_class
 from clrepro.methods.base import Method
 from clrepro.methods.context import Context
 from clrepro.methods.state import restore, state_of, stored
+from clrepro.models.fast.graphs import Graphs
 from clrepro.records import FORMAT, Record, TooNew
-from clrepro.runs.devices import hardware, pick_device, repeatable, safe_kernels
+from clrepro.runs.devices import hardware, off_default_stream, pick_device, repeatable, safe_kernels
 from clrepro.runs.identity import origin
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Entry
@@ -39,8 +42,9 @@ def compute(entry: Entry, device: str = "auto", slot: int = 0, wait: bool = True
             compute(entry.upstream, device, slot)
         if not entry.record():
             entry.clear_leftovers()
-            with repeatable(), plugins.pinned():
-                entry.finish(_train(entry, pick_device(device, slot)))
+            chosen = pick_device(device, slot)
+            with repeatable(), off_default_stream(chosen), plugins.pinned():
+                entry.finish(_train(entry, chosen))
 
 
 def build_method(spec: RunSpec, device: torch.device = CPU, **extras: Any) -> Method:
@@ -55,6 +59,22 @@ def build_method(spec: RunSpec, device: torch.device = CPU, **extras: Any) -> Me
 def build_stream(spec: RunSpec, data: Path, device: torch.device = CPU) -> Stream:
     settings = spec.typed_settings().for_the_loop()
     return Stream(BENCHMARKS[spec.benchmark], Arrays.open(data), settings, spec.seed, device)
+
+
+@contextmanager
+def fast_kernels(method: Method) -> Iterator[None]:
+    """Graphs only for our methods on our ResNets: a replay skips all Python, a user's too."""
+    model, ours = method.model, type(method).__module__.startswith("clrepro.methods.")
+    resnet = method.settings.model in ("resnet", "pretrained")
+    model.use_graphs(Graphs() if model.theta.is_cuda and ours and resnet else None)
+    try:
+        with safe_kernels(model.network.parameters()):
+            yield
+    finally:
+        if model.graphs:  # now: one that dies later frees cuBLAS memory that others then use
+            model.graphs.captured.clear()
+            torch.cuda.empty_cache()
+        model.use_graphs(None)
 
 
 def read_checkpoint(path: Path, device: torch.device = CPU) -> dict[str, Any]:
@@ -104,7 +124,7 @@ def _train(entry: Entry, device: torch.device) -> Record:
         entry.note_progress(done, sum(progress.seconds.values()))
 
     if not progress.diverged:
-        with safe_kernels(method.model.network.parameters()):
+        with fast_kernels(method):
             train(method, stream, progress, checkpoint)
     where = {"device": device.type, "hardware": hardware(device)}
     digests = {"data": entry.data_digest, "stream": stream.digest()}

@@ -52,7 +52,7 @@ def repeatable() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # squared gradients underflow, and denormals are slow
     try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=True):
             yield
     finally:
         torch.set_flush_denormal(False)
@@ -63,6 +63,18 @@ def safe_kernels(parameters: Iterable[torch.Tensor]) -> AbstractContextManager[o
     """cuDNN faults on unaligned weights, which views of one vector can be. Then do without it."""
     aligned = all(parameter.data_ptr() % CUDNN_ALIGNMENT == 0 for parameter in parameters)
     return nullcontext() if aligned else torch.backends.cudnn.flags(enabled=False)
+
+
+def off_default_stream(device: torch.device) -> AbstractContextManager[object]:
+    """CUDA cannot capture a graph on its default stream."""
+    if device.type == "cuda" and torch.cuda.current_stream(device).cuda_stream == 0:
+        return torch.cuda.stream(_stream(device))
+    return nullcontext()
+
+
+@cache
+def _stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 @cache

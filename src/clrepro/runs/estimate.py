@@ -16,9 +16,10 @@ from clrepro.data.transforms import Permutation, Transform
 from clrepro.methods.base import Method
 from clrepro.methods.memory import Memory
 from clrepro.methods.replay import Episodic
+from clrepro.models.fast.graphs import PLAIN_CALLS
 from clrepro.runs import local
-from clrepro.runs.compute import build_method
-from clrepro.runs.devices import hardware, pick_device, repeatable, safe_kernels
+from clrepro.runs.compute import build_method, fast_kernels
+from clrepro.runs.devices import hardware, off_default_stream, pick_device, repeatable
 from clrepro.runs.experiments import Plan
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Store
@@ -86,9 +87,9 @@ def seconds_of(spec: RunSpec, device: torch.device) -> float:
         transform = pixels if benchmark.family.endswith("perm") else Transform()
         return Samples(images, rows, rows % 2, task, transform)
 
-    with repeatable(), torch.random.fork_rng([]):
+    with repeatable(), off_default_stream(device), torch.random.fork_rng([]):
         method = build_method(spec, device, meta_task=data)
-        with safe_kernels(method.model.network.parameters()):
+        with fast_kernels(method):
             if isinstance(method, Episodic):  # its hooks cost little beside a task's steps
                 hooks = 0.0
                 for method.task in range(s.tasks // 2 + 1):
@@ -100,6 +101,8 @@ def seconds_of(spec: RunSpec, device: torch.device) -> float:
                 calls = (partial(hook, few) for hook in (method.begin_task, method.end_task))
                 hooks = sum(map(_timed, calls)) / len(few)
             start, one = method.model.snapshot(), data(method.task, min(train, s.batch_size))
+            for _ in range(PLAIN_CALLS + 1 if method.model.graphs else 0):
+                method.observe(next(one.batches(s.batch_size)))
             step = _timed(
                 lambda: method.observe(next(one.batches(s.batch_size))),
                 lambda: method.model.restore(start),

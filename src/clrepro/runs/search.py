@@ -45,7 +45,9 @@ class Climb:
 
     def ranked(self) -> list[Rungs]:
         """Best first. Among diverged configurations the smallest values lead."""
-        return sorted(self.scores, key=lambda r: (-(self.scores[r] or -1), sum(r)))
+        return sorted(
+            self.scores, key=lambda r: (self.scores[r] is None, -(self.scores[r] or 0), sum(r))
+        )
 
     def choice(self, step_back: bool) -> Rungs:
         """Next to a cliff some seeds diverge, though the few of a search may not."""

@@ -276,7 +276,18 @@ tuning:
       er-ace/class-il: [lr]
     configurations: 6
     most_configurations: 12
-  class_cifar10: {<<: *class, benchmarks: [split-cifar10], settings: {}}
+  class_cifar10:
+    benchmarks: [split-cifar10]
+    settings: {samples: 2500}  # a quarter of each task
+    values: {steps: [1, 2, 4]}
+    axes:
+      nccl/class-il: [outer_lr, lr, steps, beta]
+      nccl/class-il-frozen: [lr, steps]
+      er/class-il: [lr, steps]
+      derpp/class-il: [lr, steps, logit_weight]
+      er-ace/class-il: [lr, steps]
+    configurations: 8
+    most_configurations: 8
 
   # Two questions about the ResNet protocol. A value is adopted, for every method alike, if it
   # raises the mean of these methods' scores; for `init`, each at its better rate.

@@ -14,17 +14,12 @@ from clrepro.runs.search import climbs, ladder, tune
 from clrepro.runs.spec import Choices
 from clrepro.runs.store import Store
 
+STEPS = {"steps": [1, 2, 4]}
 
-def search(records_of, axes, least, most, values=None, apply=True, **settings):
-    plan = Search(
-        benchmarks=["mnist-perm"],
-        axes=axes,
-        values=values or {},
-        apply=apply,
-        configurations=least,
-        most_configurations=most,
-        settings=settings,
-    )
+
+def search(records_of, axes, least, most, **options):
+    budget = {"configurations": least, "most_configurations": most}
+    plan = Search(benchmarks=["mnist-perm"], axes=axes, **budget, **options)
     return {t["method"]: t for t in tune("test", plan, climbs(plan, "demo", Choices()), records_of)}
 
 
@@ -67,13 +62,11 @@ def test_a_study_can_score_forgetting_but_no_search_can_tune_for_it():
         ok = {"status": "ok", "provenance": {"commit": None}}
         return {spec: ok | {"accuracy": [[0.9], [kept[spec], 0.5]]} for spec in specs}
 
-    given = {"benchmarks": ["mnist-perm"], "axes": {"single": ["epochs"]}, "score": "forgetting"}
-    given |= {"values": {"epochs": [1, 2]}, "configurations": 2, "most_configurations": 2}
-    plan = Search(**given, seeds=2, apply=False)
-    (found,) = tune("test", plan, climbs(plan, "demo", Choices()), records_of)
+    axes, given = {"single": ["epochs"]}, {"values": {"epochs": [1, 2]}, "score": "forgetting"}
+    found = search(records_of, axes, 2, 2, seeds=2, apply=False, **given)["single"]
     assert found["trials"] == [{"epochs": 1, "score": 0.11}, {"epochs": 2, "score": 0.21}]
     with pytest.raises(ValueError, match="apply: false"):
-        Search(**given)
+        search(records_of, axes, 2, 2, **given)
 
 
 def test_diverged_configurations_lose():
@@ -96,24 +89,22 @@ def test_stepping_back_stops_one_rung_short_of_the_edge(seeds_lost_at_10, step_b
                 records[spec]["status"] = "diverged"
         return records
 
-    budget = {"configurations": 4, "most_configurations": 8, "seeds": 3, "step_back": step_back}
-    plan = Search(benchmarks=["mnist-perm"], axes={"oewc": ["alpha"]}, **budget)
-    (found,) = tune("test", plan, climbs(plan, "demo", Choices()), records_of)
+    found = search(records_of, {"oewc": ["alpha"]}, 4, 8, seeds=3, step_back=step_back)["oewc"]
     assert found["choice"] == {"alpha": alpha}
 
 
 def test_no_search_turns_mer_into_er():
     records_of, axes = peaked_at(lr=0.15, gamma=10, steps=1), {"mer": ["lr", "gamma", "steps"]}
-    found = search(records_of, axes, 4, 20, {"steps": [1, 2, 4]}, steps=4)["mer"]
+    found = search(records_of, axes, 4, 20, values=STEPS, settings={"steps": 4})["mer"]
     assert found["choice"] == {"lr": 0.15, "gamma": 0.3, "steps": 2}
 
 
 def test_listed_values_are_a_ladder_with_ends():
-    found = search(peaked_at(steps=100), {"er": ["steps"]}, 2, 9, {"steps": [1, 2, 4]})["er"]
+    found = search(peaked_at(steps=100), {"er": ["steps"]}, 2, 9, values=STEPS)["er"]
     assert [trial["steps"] for trial in found["trials"]] == [1, 2, 4]
     assert (found["choice"], found["on_edge"]) == ({"steps": 4}, False)
     with pytest.raises(UserError, match="starts from steps 1"):
-        search(None, {"er": ["steps"]}, 2, 2, {"steps": [2, 4]})
+        search(None, {"er": ["steps"]}, 2, 2, values={"steps": [2, 4]})
 
 
 def test_a_search_that_only_reports_chooses_nothing():
@@ -122,11 +113,13 @@ def test_a_search_that_only_reports_chooses_nothing():
 
 
 def test_scrambling_the_test_labels_changes_no_score_or_choice(tmp_path):
+    settings = TINY | {"samples": 300}
+
     def tuned(store):
         def records_of(specs):
             return sweep(specs, store, Execution(), in_process=True)
 
-        return search(records_of, {"oewc": ["lr"], "hm": ["lr"]}, 3, 3, **TINY | {"samples": 300})
+        return search(records_of, {"oewc": ["lr"], "hm": ["lr"]}, 3, 3, settings=settings)
 
     expected, folder = tuned(Store()), tmp_path / "mnist"
     shutil.copytree(Store().dataset_folder("mnist", "demo"), folder)

@@ -25,6 +25,8 @@ PUBLISHED_COLUMNS = [
 ]
 FINDING = ["claim", "benchmark", "metric", "condition"]  # one verdict for each of these
 
+Titles = dict[str, str]  # by label
+
 
 class Claim(Strict):
     id: str
@@ -96,7 +98,7 @@ def shortfalls(runs: pd.DataFrame) -> pd.DataFrame:
 
 def judge(runs: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
     """A row for each comparison. Estimates are a − b; for `steadier`, var(a) / var(b); else a."""
-    rows = []
+    rows, titles = [], dict(zip(runs.label, runs.title, strict=True))
     for claim in (claim for claim in read_claims().claims if claim.experiment in experiments):
         own = runs[runs.experiment == claim.experiment]
         weak = shortfalls(own).query(f"gap < -{SHORTFALL} and label != 'nccl'")
@@ -104,7 +106,7 @@ def judge(runs: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
         for benchmark, metric, values in cases:
             each = [f"{key}={value}" for key, value in zip(claim.each, values, strict=True)]
             here = own[own.benchmark == benchmark.lower()]
-            found = [_compare(claim, metric, here, each, other) for other in claim.b or [""]]
+            found = [_compare(claim, metric, here, each, b, titles) for b in claim.b or [""]]
             labels = [name.split()[0] for name in (claim.a, *claim.b)]
             short = weak[(weak.benchmark == benchmark) & weak.label.isin(labels)]
             shared = {
@@ -145,10 +147,10 @@ def paired_differences(a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Seri
 
 
 def _compare(
-    claim: Claim, metric: str, runs: pd.DataFrame, each: list[str], other: str
+    claim: Claim, metric: str, runs: pd.DataFrame, each: list[str], other: str, titles: Titles
 ) -> dict[str, Any]:
     (a, first_name), (b, against) = (
-        _cell(runs, name, each) for name in (claim.a, other or claim.a)
+        _cell(runs, name, each, titles) for name in (claim.a, other or claim.a)
     )
     row: dict[str, Any] = {
         "first": first_name,
@@ -190,12 +192,14 @@ def _compare(
     return row | vars(interval) | {"verdict": "" if a.caveat.iloc[0] else verdict}
 
 
-def _cell(runs: pd.DataFrame, name: str, each: list[str]) -> tuple[pd.DataFrame, str]:
+def _cell(
+    runs: pd.DataFrame, name: str, each: list[str], titles: Titles
+) -> tuple[pd.DataFrame, str]:
     """The runs of the one cell that a label and swept values pick out, and what to call it."""
     label, *swept = name.lower().split()
     found = runs[runs.label == label]
     for wanted in [*each, *swept]:
         key = wanted.partition("=")[0] + "="
         found = found.loc[[key not in s or wanted in s.split() for s in found.sweep]]
-    title = " ".join(swept) or next(iter(runs[runs.label == label].title), label)
+    title = " ".join(swept) or titles.get(label, label)
     return found if found.sweep.nunique() == 1 else found[:0], title

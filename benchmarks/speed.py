@@ -1,7 +1,7 @@
 """Time clrepro beside Avalanche, and measure how it grows. Writes speed.json and the docs' tables.
 
 Usage: [TURNS=5] python benchmarks/speed.py AVALANCHE_PYTHON [avalanche] [fast] [growth] [costs]
-With a GPU: DEVICE=cuda python benchmarks/speed.py AVALANCHE_PYTHON gpu
+With a GPU: CLREPRO_CUDA_GRAPHS=1 DEVICE=cuda python benchmarks/speed.py AVALANCHE_PYTHON gpu
 """
 
 import json

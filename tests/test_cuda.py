@@ -54,6 +54,7 @@ def test_cuda_ends_the_same_after_an_interruption(spec, new_store, monkeypatch):
 def test_graphs_change_no_bit_of_a_run(spec, new_store, monkeypatch):
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+    monkeypatch.setenv("CLREPRO_CUDA_GRAPHS", "1")
     monkeypatch.setattr(graphs, "PLAIN_CALLS", 1)
     record, state = finish(spec, "cuda")
     assert len(replays) > 20

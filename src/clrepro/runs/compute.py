@@ -25,7 +25,14 @@ from clrepro.methods.context import Context
 from clrepro.methods.state import restore, state_of, stored
 from clrepro.models.fast.graphs import Graphs
 from clrepro.records import FORMAT, Record, TooNew
-from clrepro.runs.devices import hardware, off_default_stream, pick_device, repeatable, safe_kernels
+from clrepro.runs.devices import (
+    hardware,
+    off_default_stream,
+    pick_device,
+    repeatable,
+    safe_kernels,
+    wants_graphs,
+)
 from clrepro.runs.identity import origin
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Entry
@@ -65,8 +72,8 @@ def build_stream(spec: RunSpec, data: Path, device: torch.device = CPU) -> Strea
 def fast_kernels(method: Method) -> Iterator[None]:
     """Graphs only for our methods on our ResNets: a replay skips all Python, a user's too."""
     model, ours = method.model, type(method).__module__.startswith("clrepro.methods.")
-    resnet = method.settings.model in ("resnet", "pretrained")
-    model.use_graphs(Graphs() if model.theta.is_cuda and ours and resnet else None)
+    suited = model.theta.is_cuda and ours and method.settings.model in ("resnet", "pretrained")
+    model.use_graphs(Graphs() if suited and wants_graphs() else None)
     try:
         with safe_kernels(model.network.parameters()):
             yield

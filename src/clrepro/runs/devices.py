@@ -1,6 +1,7 @@
 """Choosing a torch device, and the switches that make its arithmetic repeatable."""
 
 import ctypes
+import os
 import platform
 import re
 from collections.abc import Iterable, Iterator
@@ -36,6 +37,11 @@ def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
+def wants_graphs() -> bool:
+    """CUDA graphs, and TF32 convolutions. Opt-in, since neither has run on a GPU."""
+    return os.environ.get("CLREPRO_CUDA_GRAPHS") == "1"
+
+
 def hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
@@ -52,7 +58,9 @@ def repeatable() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # squared gradients underflow, and denormals are slow
     try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=True):
+        with torch.backends.cudnn.flags(
+            enabled=True, deterministic=True, allow_tf32=wants_graphs()
+        ):
             yield
     finally:
         torch.set_flush_denormal(False)
@@ -67,7 +75,8 @@ def safe_kernels(parameters: Iterable[torch.Tensor]) -> AbstractContextManager[o
 
 def off_default_stream(device: torch.device) -> AbstractContextManager[object]:
     """CUDA cannot capture a graph on its default stream."""
-    if device.type == "cuda" and torch.cuda.current_stream(device).cuda_stream == 0:
+    graphs = wants_graphs() and device.type == "cuda"
+    if graphs and torch.cuda.current_stream(device).cuda_stream == 0:
         return torch.cuda.stream(_stream(device))
     return nullcontext()
 

@@ -15,6 +15,8 @@ headlines:
 - {claim: hm-middle-blocks-mnist, condition: model=mlp}
 - {claim: hm-best-mnist, benchmark: mnist-perm}
 - {claim: hm-best-mnist, benchmark: mnist-rota}
+- {claim: hm-best-mnist, benchmark: mnist-bperm}
+- {claim: implicit-beats-hm, benchmark: mnist-bperm}
 - {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
 - {claim: nccl-best, benchmark: split-cifar}

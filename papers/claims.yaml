@@ -289,3 +289,23 @@ claims:
   b: [er/class-il, derpp/class-il, er-ace/class-il]
 - {<<: *class, id: calibration-helps-class-il, text: "With no task at test time, training the calibrators helps", b: [nccl/class-il-frozen]}
 - {<<: *class, id: ace-beats-er-class-il, text: "With no task at test time, ER-ACE beats ER", a: er-ace/class-il, b: [er/class-il]}
+
+- &best_reading
+  id: best-reading-beats-ctn
+  experiment: nccl_beyond_replay
+  ours: true
+  text: NCCL's best reading beats CTN
+  test: beats
+  metrics: [acc]
+  benchmarks: [split-cifar]
+  a: nccl/best
+  b: [ctn]
+- {<<: *best_reading, id: best-reading-beats-literal, text: NCCL's best reading beats the literal one, b: [nccl]}
+- {<<: *best_reading, id: calibration-helps-best-reading, text: "Training the calibrators helps, under the best reading", b: [nccl/best-frozen]}
+- &printed {<<: *best_reading, id: best-reading-passes-paper, text: NCCL's best reading passes the paper's number, test: above, bound: 74.39, b: []}
+- {<<: *best_reading, id: distillation-helps, text: Distillation helps ER, a: er-distill, b: [er]}
+- {<<: *best_reading, id: averaging-helps, text: Averaged weights help ER with distillation, a: er-distill/averaged, b: [er-distill]}
+- {<<: *best_reading, id: augmentation-helps, text: Augmentation helps it further, a: er-distill/aided, b: [er-distill/averaged]}
+- {<<: *printed, id: replay-passes-paper, text: Aided replay passes the paper's number for NCCL, a: er-distill/aided}
+- {<<: *printed, id: replay-passes-paper-unaugmented, text: Replay passes the paper's number for NCCL without augmentation, a: er-distill/averaged}
+- {<<: *best_reading, id: replay-beats-aided, text: "With the same aids, plain replay beats NCCL and CTN", a: er-distill/aided, b: [nccl/aided, ctn/aided]}

@@ -71,8 +71,7 @@ stages:
     do: *train_on_cifar10
 
   train_nccl:
-    foreach:
-      [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll, nccl_beyond_replay]
+    foreach: [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll]
     do:
       <<: *train
       deps:
@@ -107,7 +106,6 @@ stages:
       - nccl_table3_ccll
       - nccl_ablation
       - nccl_readings
-      - nccl_beyond_replay
       - nccl_class_incremental
     do:
       cmd: clrepro stage notebook build/${profile} ${item}
@@ -141,7 +139,6 @@ plots:
   - build/${profile}/figures/hm_readings/hm_readings.png
   - build/${profile}/figures/hm_transfer/hm_transfer.png
   - build/${profile}/figures/nccl_ablation/nccl_ablation.png
-  - build/${profile}/figures/nccl_beyond_replay/nccl_beyond_replay.png
   - build/${profile}/figures/nccl_class_incremental/nccl_class_incremental.png
   - build/${profile}/figures/nccl_fig2_memory/nccl_fig2_memory.png
   - build/${profile}/figures/nccl_readings/nccl_readings.png

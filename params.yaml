@@ -110,14 +110,6 @@ experiments:
        nccl/incoming, nccl/incoming-frozen, nccl/combined, nccl/combined-frozen]
     seeds: *shared_with_table2
 
-  nccl_beyond_replay:
-    benchmarks: [split-cifar]
-    methods:
-      [nccl, nccl/best, nccl/best-frozen, nccl/aided, ctn, ctn/aided, er, er-distill, er-distill/averaged,
-       er-distill/aided]
-    seeds: {split-cifar: 5, nccl/aided: 3, ctn/aided: 3}
-    demo: {seeds: 1}
-
   nccl_class_incremental:
     benchmarks: [split-mnist, split-cifar10]
     methods: [nccl/class-il, nccl/class-il-frozen, er/class-il, derpp/class-il, er-ace/class-il]
@@ -163,13 +155,6 @@ variants:
   nccl/incoming-frozen: {current: incoming, outer_lr: 0}
   nccl/combined: {importance: task, initial_lambda: 0, current: incoming, distill: 10}
   nccl/combined-frozen: {importance: task, initial_lambda: 0, current: incoming, distill: 10, outer_lr: 0}
-  # The studies cifar_nccl_readings and cifar_aids give these their values; until then, their starts.
-  nccl/best: &best {lr: 0.03, outer_lr: 0.015}
-  nccl/best-frozen: {<<: *best, outer_lr: 0}
-  er-distill/averaged: {average: 0.99}
-  er-distill/aided: &aids {average: 0.99, augment: crop-flip, crop_padding: 2, steps: 4}
-  nccl/aided: {<<: [*aids, *best]}
-  ctn/aided: *aids
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
   nccl/class-il: {scenario: class}

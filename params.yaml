@@ -325,7 +325,6 @@ tuning:
   cifar_gem: {<<: *cifar, axes: {gem: [lr, steps, margin]}}
   cifar_ctn_nccl: {<<: *cifar, axes: {ctn: [lr, steps, outer_lr, distill], nccl: [outer_lr, beta, lr, steps]}}
   # NCCL's best chance: readings N7, N9, N4, N1 and N5, alone and together, on a larger budget.
-  # The best configuration is the variant nccl/best.
   cifar_nccl_readings:
     <<: *cifar
     apply: false
@@ -336,7 +335,7 @@ tuning:
     axes: {nccl: [current, distill, steps, initial_lambda, importance, lambda_position, outer_lr, beta, lr]}
     configurations: 20
     most_configurations: 20
-  # The best configuration gives every `aided` variant its values, and `averaged` its decay.
+  # Aids for replay: averaged weights and augmentation. The best configuration is for every method alike.
   cifar_aids:
     <<: *cifar
     apply: false

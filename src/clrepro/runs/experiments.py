@@ -167,6 +167,7 @@ class Plan:
         return replace(self, params=self.params.model_copy(update=update))
 
 
+@plugins.pinned()
 def published_runs() -> dict[RunSpec, tuple[Path, Record]]:
     records = {file: read_record(file) for file in sorted(results_root().glob("runs/*.json"))}
     return {spec_of(record): (file, record) for file, record in records.items()}

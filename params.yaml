@@ -343,8 +343,17 @@ tuning:
     values: {average: [0.9, 0.99, 0.998], crop_padding: [2, 4], steps: [1, 2, 4]}
     axes: {er-distill: [average, crop_padding, steps]}
 
-  split:  # the spare classes of miniImageNet make only three tasks
-    benchmarks: [split-miniimagenet, split-core50]
+  miniimagenet:  # Split CIFAR-100's tuned values, with a check of the rate
+    benchmarks: [split-miniimagenet]
+    start_from: split-cifar
+    settings: {tasks: 3}  # all that the spare classes make
+    axes:
+      {independent: [lr], ccll: [lr], ccll/trained: [lr], ctn: [lr], nccl: [lr], er-distill: [lr], offline: [lr],
+       mer: [lr], mir: [lr], agem: [lr], gem: [lr], er: [lr], derpp: [lr]}
+    configurations: 3
+    most_configurations: 3
+  split:
+    benchmarks: [split-core50]
     settings: {tasks: 3}
     axes:
       {gem: [lr, margin], agem: [lr], mer: [lr, gamma], mir: [lr], ctn: [lr, outer_lr, distill],

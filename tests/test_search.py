@@ -3,13 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY
+from helpers import REPOSITORY, TINY
 
 from clrepro import UserError
 from clrepro.data.arrays import Arrays
 from clrepro.files import read_json, write_json
 from clrepro.runs.execute import sweep
-from clrepro.runs.params import Execution, Search
+from clrepro.runs.params import Execution, Search, read_params
 from clrepro.runs.search import climbs, ladder, tune
 from clrepro.runs.spec import Choices
 from clrepro.runs.store import Store
@@ -110,6 +110,34 @@ def test_listed_values_are_a_ladder_with_ends():
 def test_a_search_that_only_reports_chooses_nothing():
     found = search(peaked_at(alpha=3), {"oewc": ["alpha"]}, 3, 3, apply=False)["oewc"]
     assert (found["choice"], len(found["trials"])) == ({}, 3)
+
+
+def test_a_search_can_take_over_the_tuned_values_of_another_benchmark():
+    choice = {"lr": 0.001, "steps": 4, "memory": 7}
+    tuned = Choices(
+        {}, [{"benchmark": "split-cifar", "method": "er", "tasks": None, "choice": choice}]
+    )
+    plan = Search(
+        benchmarks=["split-miniimagenet"],
+        start_from="split-cifar",
+        settings={"tasks": 3, "memory": 9},
+        axes={"er": ["lr"]},
+        configurations=3,
+        most_configurations=3,
+    )
+    [found] = tune("test", plan, climbs(plan, "paper", tuned), peaked_at(lr=1))
+    assert [trial["lr"] for trial in found["trials"]] == [0.001, 0.0003, 0.003]
+    assert found["choice"] == {"lr": 0.003, "steps": 4}
+    assert (found["settings"]["steps"], found["settings"]["memory"]) == (4, 9)
+    with pytest.raises(UserError, match="er starts from its tuned values on split-cifar, and has"):
+        climbs(plan, "paper", Choices())
+
+
+def test_every_search_of_the_project_can_start():
+    params = read_params(REPOSITORY / "params.yaml", "demo")
+    for name, plan in params.tuning.items():
+        found = climbs(plan, "demo" if plan.start_from else "paper", Choices(params.variants))
+        assert len(found) == len(plan.benchmarks) * len(plan.axes), name
 
 
 def test_scrambling_the_test_labels_changes_no_score_or_choice(tmp_path):

@@ -83,6 +83,7 @@ class Search(Strict):
     step_back: bool = False  # choose nothing next to a configuration that diverges on every seed
     tasks: int | None = None  # tunes only the runs with this many tasks
     settings: Overrides = Field(default_factory=dict)  # of the tuning runs
+    start_from: str | None = None  # a benchmark whose tuned values are taken over
 
     @model_validator(mode="after")
     def _tunes_for_accuracy(self) -> Self:

@@ -31,13 +31,14 @@ class Climb:
     start: RunSpec
     axes: list[str]
     values: dict[str, list[Any]]
+    taken_over: Overrides  # from the search of another benchmark
     scores: dict[Rungs, float | None] = field(default_factory=dict)  # None: some seed diverged
     cliffs: set[Rungs] = field(default_factory=set)  # where every seed diverged
     commits: set[str] = field(default_factory=set)
 
     def settings(self, rungs: Rungs) -> Overrides:
         steps = zip(self.axes, rungs, strict=True)
-        return {axis: self._value(axis, rung) for axis, rung in steps}
+        return self.taken_over | {axis: self._value(axis, rung) for axis, rung in steps}
 
     def spec(self, rungs: Rungs) -> RunSpec:
         s = self.start
@@ -107,7 +108,7 @@ def ladder(start: float, rung: int) -> float:
 
 
 def climbs(search: Search, profile: str, choices: Choices) -> list[Climb]:
-    """A search starts from the protocol, whatever has been tuned before."""
+    """A search starts from the protocol, whatever has been tuned on its benchmark before."""
     labels = [choices.label(given) for given in search.axes]
     settings = [key for kind in every_method().values() for key in kind.Settings.model_fields]
     common: Overrides = {"stream": "tuning"}
@@ -117,13 +118,28 @@ def climbs(search: Search, profile: str, choices: Choices) -> list[Climb]:
     values, found = spelt("setting", search.values, settings), []
     for benchmark in search.benchmarks:
         for (label, method, variant), axes in zip(labels, search.axes.values(), strict=True):
-            start = resolve(benchmark, method, profile, applicable(method, common) | variant)
+            given = applicable(method, common) | variant
+            tuned = _tuned_on(search.start_from, label, profile, choices)
+            taken_over = {key: value for key, value in tuned.items() if key not in given}
+            start = resolve(benchmark, method, profile, taken_over | given)
             numbers = [k for k, v in start.settings.items() if isinstance(v, float) and v > 0]
             known = [*numbers, *applicable(method, values)]
             axes = [choose(f"{label} axis", axis, known) for axis in axes]
-            found.append(Climb(label, start, axes, values))
+            found.append(Climb(label, start, axes, values, taken_over))
             found[-1].spec((0,) * len(axes))  # a start that is not among its values fails here
     return found
+
+
+def _tuned_on(benchmark: str | None, label: str, profile: str, choices: Choices) -> Overrides:
+    if not benchmark:
+        return {}
+    tuned = choices.tuned(label, resolve(benchmark, label, profile, {}, choices))
+    if not tuned and profile == "paper":  # the demo has no published searches
+        raise UserError(
+            f"{label} starts from its tuned values on {benchmark}, and has none. Run and publish "
+            f"that search first, or leave {label} out of this one."
+        )
+    return tuned
 
 
 def tune(

@@ -44,9 +44,9 @@ def test_every_cell_is_the_run_of_its_label_and_of_its_settings_spelt_out():
 def test_published_choices_reach_the_command():
     assert asked("mnist-perm", "hm/literal").settings["meta_lr"] == 5e-6
     assert asked("mnist-perm", "hm", meta_base="literal") == asked("mnist-perm", "hm/literal")
-    forty = Plan.read("paper").cells("hm_fig5_forty_tasks")[2].spec
-    assert asked("mnist-perm", "oewc", Tasks="40") == forty
-    assert forty.settings["alpha"] != asked("mnist-perm", "oewc").settings["alpha"]
+    [forty] = (c.spec for c in Plan.read("paper").cells("hm_fig5_forty_tasks") if c.label == "hm")
+    assert asked("mnist-perm", "hm", Tasks="40", meta_tasks=50) == forty
+    assert forty.settings["meta_lr"] != asked("mnist-perm", "hm").settings["meta_lr"]
 
 
 @pytest.mark.parametrize(

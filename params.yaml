@@ -321,7 +321,8 @@ tuning:
   cifar_offline: {<<: *cifar, axes: {offline: [lr, steps]}}
   cifar_er: {<<: *cifar, axes: {er: [lr, steps], mer: [lr, steps, gamma]}}
   cifar_distillation: {<<: *cifar, axes: {er-distill: [lr, steps, distill], derpp: [lr, steps, logit_weight]}}
-  cifar_agem_mir: {<<: *cifar, axes: {agem: [lr, steps], mir: [lr, steps]}}
+  cifar_mir: {<<: *cifar, axes: {mir: [lr, steps]}}
+  cifar_agem: {<<: *cifar, axes: {agem: [lr, steps]}}
   cifar_gem: {<<: *cifar, axes: {gem: [lr, steps, margin]}}
   cifar_ctn_nccl: {<<: *cifar, axes: {ctn: [lr, steps, outer_lr, distill], nccl: [outer_lr, beta, lr, steps]}}
   # NCCL's best chance: readings N7, N9, N4, N1 and N5, alone and together, on a larger budget.

@@ -333,9 +333,10 @@ tuning:
     values:
       {current: [memory, incoming], distill: [0, 20], initial_lambda: [1, 0], importance: [step, task],
        lambda_position: [before-norm, after-norm], steps: [1, 2, 4]}
-    axes: {nccl: [current, distill, steps, initial_lambda, importance, lambda_position, outer_lr, beta, lr]}
-    configurations: 20
-    most_configurations: 20
+    # `steps` is last, since more of them would slow every later trial.
+    axes: {nccl: [current, distill, initial_lambda, importance, lambda_position, outer_lr, beta, lr, steps]}
+    configurations: 16
+    most_configurations: 16
   # Aids for replay: averaged weights and augmentation. The best configuration is for every method alike.
   cifar_aids:
     <<: *cifar

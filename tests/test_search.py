@@ -17,10 +17,11 @@ from clrepro.runs.store import Store
 STEPS = {"steps": [1, 2, 4]}
 
 
-def search(records_of, axes, least, most, **options):
+def search(records_of, axes, least, most, profile="demo", tunings=(), **options):
     budget = {"configurations": least, "most_configurations": most}
-    plan = Search(benchmarks=["mnist-perm"], axes=axes, **budget, **options)
-    return {t["method"]: t for t in tune("test", plan, climbs(plan, "demo", Choices()), records_of)}
+    plan = Search(**{"benchmarks": ["mnist-perm"]} | options, axes=axes, **budget)
+    group = climbs(plan, profile, Choices({}, list(tunings)))
+    return {t["method"]: t for t in tune("test", plan, group, records_of)}
 
 
 def peaked_at(diverging_from=math.inf, **best):
@@ -114,23 +115,15 @@ def test_a_search_that_only_reports_chooses_nothing():
 
 def test_a_search_can_take_over_the_tuned_values_of_another_benchmark():
     choice = {"lr": 0.001, "steps": 4, "memory": 7}
-    tuned = Choices(
-        {}, [{"benchmark": "split-cifar", "method": "er", "tasks": None, "choice": choice}]
-    )
-    plan = Search(
-        benchmarks=["split-miniimagenet"],
-        start_from="split-cifar",
-        settings={"tasks": 3, "memory": 9},
-        axes={"er": ["lr"]},
-        configurations=3,
-        most_configurations=3,
-    )
-    [found] = tune("test", plan, climbs(plan, "paper", tuned), peaked_at(lr=1))
+    tuned = [{"benchmark": "split-cifar", "method": "er", "tasks": None, "choice": choice}]
+    given = {"benchmarks": ["split-miniimagenet"], "start_from": "split-cifar"}
+    given["settings"] = {"tasks": 3, "memory": 9}
+    found = search(peaked_at(lr=1), {"er": ["lr"]}, 3, 3, "paper", tuned, **given)["er"]
     assert [trial["lr"] for trial in found["trials"]] == [0.001, 0.0003, 0.003]
     assert found["choice"] == {"lr": 0.003, "steps": 4}
     assert (found["settings"]["steps"], found["settings"]["memory"]) == (4, 9)
     with pytest.raises(UserError, match="er starts from its tuned values on split-cifar, and has"):
-        climbs(plan, "paper", Choices())
+        search(None, {"er": ["lr"]}, 3, 3, "paper", **given)
 
 
 def test_every_search_of_the_project_can_start():

@@ -155,6 +155,9 @@ variants:
   nccl/incoming-frozen: {current: incoming, outer_lr: 0}
   nccl/combined: {importance: task, initial_lambda: 0, current: incoming, distill: 10}
   nccl/combined-frozen: {importance: task, initial_lambda: 0, current: incoming, distill: 10, outer_lr: 0}
+  nccl/best: &best  # the winner of cifar_nccl_readings
+    {current: incoming, distill: 20, outer_lr: 0.0045, lr: 0.01, steps: 1}
+  nccl/best-frozen: {<<: *best, outer_lr: 0}
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
   nccl/class-il: {scenario: class}

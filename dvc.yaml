@@ -71,7 +71,8 @@ stages:
     do: *train_on_cifar10
 
   train_nccl:
-    foreach: [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll]
+    foreach:
+      [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll, nccl_beyond_replay]
     do:
       <<: *train
       deps:
@@ -106,6 +107,7 @@ stages:
       - nccl_table3_ccll
       - nccl_ablation
       - nccl_readings
+      - nccl_beyond_replay
       - nccl_class_incremental
     do:
       cmd: clrepro stage notebook build/${profile} ${item}
@@ -139,6 +141,7 @@ plots:
   - build/${profile}/figures/hm_readings/hm_readings.png
   - build/${profile}/figures/hm_transfer/hm_transfer.png
   - build/${profile}/figures/nccl_ablation/nccl_ablation.png
+  - build/${profile}/figures/nccl_beyond_replay/nccl_beyond_replay.png
   - build/${profile}/figures/nccl_class_incremental/nccl_class_incremental.png
   - build/${profile}/figures/nccl_fig2_memory/nccl_fig2_memory.png
   - build/${profile}/figures/nccl_readings/nccl_readings.png

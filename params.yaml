@@ -81,7 +81,7 @@ experiments:
     benchmarks: [pmnist, split-cifar, split-miniimagenet, split-core50]
     methods: [gem, agem, mer, mir, ctn, nccl, independent, offline, er, er-distill, derpp, nccl/frozen]
     seeds: 10
-    demo: {seeds: {pmnist: 2, split-cifar: 2, split-miniimagenet: 1, split-core50: 1}}
+    demo: {seeds: {pmnist: 2, split-cifar: 1, split-miniimagenet: 1, split-core50: 1}}
 
   nccl_fig2_memory:
     benchmarks: [split-cifar, split-miniimagenet, pmnist]
@@ -94,7 +94,7 @@ experiments:
     benchmarks: [split-cifar, split-miniimagenet]
     methods: [ccll, ccll/trained, nccl]
     seeds: 10
-    demo: {seeds: {split-cifar: 2, split-miniimagenet: 1}}
+    demo: {seeds: 1}
 
   nccl_ablation:
     benchmarks: [pmnist]
@@ -109,6 +109,12 @@ experiments:
       [nccl, nccl/frozen, nccl/task-fisher, nccl/no-term-a, nccl/identity, nccl/identity-frozen,
        nccl/incoming, nccl/incoming-frozen, nccl/combined, nccl/combined-frozen]
     seeds: *shared_with_table2
+
+  nccl_beyond_replay:
+    benchmarks: [split-cifar]
+    methods: [nccl, nccl/best, nccl/best-frozen, ctn, er, er-distill]
+    seeds: 5
+    demo: {seeds: 1}
 
   nccl_class_incremental:
     benchmarks: [split-mnist, split-cifar10]

@@ -5,7 +5,7 @@
 #   beats     a is better than every b (paired over seeds, unless `paired` is false)
 #   close     a is within 2 points of b
 #   steadier  a varies less over seeds than b
-#   above, below   a's metric lies above or below `bound`
+#   above, below   a's metric lies above or below `bound`, or the paper's number for the label `printed`
 # The numbers in numbers.csv are claims too. `ours` marks a question that the paper does not ask.
 # Claims of your own go in a file of this shape beside it, such as my_claims.yaml.
 format: 1
@@ -289,3 +289,18 @@ claims:
   b: [er/class-il, derpp/class-il, er-ace/class-il]
 - {<<: *class, id: calibration-helps-class-il, text: "With no task at test time, training the calibrators helps", b: [nccl/class-il-frozen]}
 - {<<: *class, id: ace-beats-er-class-il, text: "With no task at test time, ER-ACE beats ER", a: er-ace/class-il, b: [er/class-il]}
+
+- &best_reading
+  id: best-reading-beats-ctn
+  experiment: nccl_beyond_replay
+  ours: true
+  text: NCCL's best reading beats CTN
+  test: beats
+  metrics: [acc]
+  benchmarks: [split-cifar]
+  a: nccl/best
+  b: [ctn]
+- {<<: *best_reading, id: best-reading-beats-literal, text: NCCL's best reading beats the literal one, b: [nccl]}
+- {<<: *best_reading, id: best-reading-beats-replay, text: NCCL's best reading beats replay without calibrators, b: [er, er-distill]}
+- {<<: *best_reading, id: calibration-helps-best-reading, text: "Training the calibrators helps, under the best reading", b: [nccl/best-frozen]}
+- {<<: *best_reading, id: best-reading-passes-paper, text: NCCL's best reading passes the paper's number, test: above, printed: nccl, b: []}

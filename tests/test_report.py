@@ -8,7 +8,7 @@ from scipy import stats as reference
 
 from clrepro import UserError
 from clrepro.notebook import Page
-from clrepro.report import formats, frames, stats, style, tables, verdicts
+from clrepro.report import documents, formats, frames, stats, style, tables, verdicts
 from clrepro.report.claims import judge, number_verdict, read_claims
 from clrepro.report.stats import Sample
 from clrepro.runs.experiments import Plan
@@ -106,6 +106,37 @@ def test_beating_all_needs_every_pair_and_a_weak_baseline_is_flagged(ctn, word, 
 
 def test_the_method_on_trial_is_never_flagged_as_a_weak_baseline():
     assert finding(runs_of(nccl=[50, 51, 52], ccll=[64, 65, 66])).flag.tolist() == [""]
+
+
+@pytest.mark.parametrize(("acc", "word"), [(74.5, "supported"), (74.3, "contradicted")])
+def test_a_bound_can_be_the_papers_number(acc, word):
+    runs = runs_of("nccl_beyond_replay", **{"nccl/best": [acc - 0.01, acc, acc + 0.01]})
+    own = judge(runs, ["nccl_beyond_replay"]).query("claim == 'best-reading-passes-paper'")
+    assert own.claim_verdict.tolist() == [word]
+    assert verdicts.explain(own).endswith(" 74.39.")
+
+
+def test_a_bound_that_the_paper_lacks_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "papers").mkdir()
+    (tmp_path / "papers/my_claims.yaml").write_text(
+        f"claims: [{{id: mine, experiment: {TABLE3}, text: T, test: above, printed: er,"
+        " metrics: [acc], benchmarks: [split-cifar], a: nccl}]"
+    )
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match=r"no row for split-cifar, er, acc\. Give mine a bound"):
+        finding(runs_of(nccl=A))
+
+
+def test_a_studys_row_names_what_differs_from_the_first():
+    trials = [
+        {"lr": 0.1, "steps": 1, "score": 0.5},
+        {"lr": 0.1, "steps": 2, "score": 0.625},
+        {"lr": 0.3, "steps": 2, "score": 0.25},
+    ]
+    search = {"search": "mine", "method": "er", "benchmark": "pmnist", "trials": trials}
+    (table,) = documents._studies([search], {})
+    rows = ["| lr 0.1, steps 1 | 50.0 |", "| steps 2 | 62.5 |", "| lr 0.3, steps 2 | 25.0 |"]
+    assert table.splitlines()[2:] == rows
 
 
 def test_a_verdict_says_when_diverged_runs_are_why():

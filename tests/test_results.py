@@ -7,6 +7,7 @@ import pytest
 from helpers import REPOSITORY, clrepro, copy_project
 
 from clrepro import results
+from clrepro.records import read_tunings
 from clrepro.report.documents import documents
 from clrepro.report.notebooks import execute
 from clrepro.runs.experiments import Plan, published_runs
@@ -31,6 +32,17 @@ def test_published_records_are_on_protocol_and_name_a_clean_commit():
         assert spec in protocol
         assert re.fullmatch("[0-9a-f]{40}", record["provenance"]["commit"])
         assert not method_class(spec.method).reduces_to(spec.typed_settings())
+
+
+def test_the_best_reading_is_the_winner_of_its_search():
+    (search,) = read_tunings([REPOSITORY / "results/tuning/cifar_nccl_readings.json"])
+    winner = max(search["trials"], key=lambda trial: trial["score"] or 0)
+    del winner["score"]
+    runs = {
+        cell.label: cell.spec.settings for cell in Plan.read("paper").cells("nccl_beyond_replay")
+    }
+    assert runs["nccl/best"] == runs["nccl"] | winner
+    assert runs["nccl/best-frozen"] == runs["nccl/best"] | {"outer_lr": 0}
 
 
 def test_the_long_forms_agree_with_the_runs():

@@ -39,6 +39,7 @@ class Claim(Strict):
     b: list[str] = Field(default_factory=list)
     each: dict[str, list[Any]] = Field(default_factory=dict)
     bound: float = 0
+    printed: str | None = None  # a label, whose number in the paper is the bound
     paired: bool = True
     ours: bool = False
 
@@ -106,12 +107,13 @@ def judge(runs: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
         for benchmark, metric, values in cases:
             each = [f"{key}={value}" for key, value in zip(claim.each, values, strict=True)]
             here = own[own.benchmark == benchmark.lower()]
-            found = [_compare(claim, metric, here, each, b, titles) for b in claim.b or [""]]
+            case = _with_printed_bound(claim, benchmark, metric)
+            found = [_compare(case, metric, here, each, b, titles) for b in claim.b or [""]]
             labels = [name.split()[0] for name in (claim.a, *claim.b)]
             short = weak[(weak.benchmark == benchmark) & weak.label.isin(labels)]
             shared = {
                 **{"claim": claim.id, "benchmark": benchmark, "metric": metric},
-                **claim.model_dump(include={"experiment", "text", "test", "bound", "ours"}),
+                **case.model_dump(include={"experiment", "text", "test", "bound", "ours"}),
                 "condition": " ".join(each),
                 "place": " ".join([next(iter(here.benchmark_title), benchmark), *each]),
                 "main": metric == claim.metrics[0],
@@ -144,6 +146,15 @@ def paired_differences(a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Seri
             f"{row.seed}, so they cannot be paired. Give both the same stream settings."
         )
     return (pairs[f"{metric}_x"] - pairs[f"{metric}_y"]).dropna()
+
+
+def _with_printed_bound(claim: Claim, benchmark: str, metric: str) -> Claim:
+    if not claim.printed:
+        return claim
+    means = printed().groupby(["benchmark", "label", "metric"])["mean"].first()
+    if (key := (benchmark.lower(), claim.printed.lower(), metric)) not in means.index:
+        raise UserError(f"numbers.csv has no row for {', '.join(key)}. Give {claim.id} a bound.")
+    return claim.model_copy(update={"bound": means[key]})
 
 
 def _compare(

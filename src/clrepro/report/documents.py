@@ -125,7 +125,7 @@ def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:
 def _studies(tunings: list[Tuning], titles: dict[str, str]) -> list[str]:
     """Every score of the searches that choose nothing themselves, a table a search."""
     trials = pd.DataFrame(
-        [t["search"], f"{title} on {place}", _spelt(trial), trial["score"]]
+        [t["search"], f"{title} on {place}", _spelt(_moved(trial, t)), trial["score"]]
         for t in tunings
         for title in [titles.get(t["method"], t["method"])]
         for place in [benchmark_title(t["benchmark"], "paper")]
@@ -139,6 +139,12 @@ def _studies(tunings: list[Tuning], titles: dict[str, str]) -> list[str]:
         text = scores.map("{:.1f}".format).replace("nan", "")
         parts.append(formats.markdown(text.rename_axis(search).reset_index()))
     return parts
+
+
+def _moved(trial: dict[str, object], tuning: Tuning) -> dict[str, object]:
+    """The first trial whole, and of each later one what differs from it."""
+    first = tuning["trials"][0]
+    return {key: value for key, value in trial.items() if trial is first or value != first[key]}
 
 
 def _spelt(settings: dict[str, object]) -> str:

@@ -54,6 +54,8 @@ VARIANT_TITLES = {
     "hm/from-cifar": "HM (from CIFAR-10)",
     "hm/from-mnist": "HM (from MNIST)",
     "nccl/task-fisher": "NCCL (task Fisher)",
+    "nccl/best": "NCCL (best reading)",
+    "nccl/best-frozen": "NCCL (best reading, frozen)",
     "oewc/decades": "OEWC (explicit step)",
     "oewc/implicit-decades": "OEWC (implicit step)",
     "kfac/decades": "K-FAC (implicit step)",

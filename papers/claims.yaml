@@ -20,6 +20,8 @@ headlines:
 - {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
 - {claim: nccl-best, benchmark: split-cifar}
+- {claim: best-reading-beats-ctn}
+- {claim: calibration-helps-best-reading}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
 
 claims:

@@ -20,6 +20,7 @@ headlines:
 - {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
 - {claim: nccl-best, benchmark: split-cifar}
+- {claim: best-reading-passes-paper}
 - {claim: best-reading-beats-ctn}
 - {claim: calibration-helps-best-reading}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}

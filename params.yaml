@@ -112,7 +112,7 @@ experiments:
 
   nccl_beyond_replay:
     benchmarks: [split-cifar]
-    methods: [nccl, nccl/best, nccl/best-frozen, ctn, er, er-distill]
+    methods: [nccl, nccl/best, nccl/best-frozen, ctn, er, er-distill, derpp]
     seeds: 5
     demo: {seeds: 1}
 

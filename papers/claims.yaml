@@ -22,6 +22,7 @@ headlines:
 - {claim: nccl-best, benchmark: split-cifar}
 - {claim: best-reading-passes-paper}
 - {claim: best-reading-beats-ctn}
+- {claim: best-reading-beats-replay}
 - {claim: calibration-helps-best-reading}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
 
@@ -304,6 +305,6 @@ claims:
   a: nccl/best
   b: [ctn]
 - {<<: *best_reading, id: best-reading-beats-literal, text: NCCL's best reading beats the literal one, b: [nccl]}
-- {<<: *best_reading, id: best-reading-beats-replay, text: NCCL's best reading beats replay without calibrators, b: [er, er-distill]}
+- {<<: *best_reading, id: best-reading-beats-replay, text: NCCL's best reading beats replay without calibrators, b: [er, er-distill, derpp]}
 - {<<: *best_reading, id: calibration-helps-best-reading, text: "Training the calibrators helps, under the best reading", b: [nccl/best-frozen]}
 - {<<: *best_reading, id: best-reading-passes-paper, text: NCCL's best reading passes the paper's number, test: above, printed: nccl, b: []}

@@ -8,6 +8,7 @@ from helpers import REPOSITORY, clrepro, copy_project
 
 from clrepro import results
 from clrepro.records import read_tunings
+from clrepro.report.claims import read_claims
 from clrepro.report.documents import documents
 from clrepro.report.notebooks import execute
 from clrepro.runs.experiments import Plan, published_runs
@@ -43,6 +44,11 @@ def test_the_best_reading_is_the_winner_of_its_search():
     }
     assert runs["nccl/best"] == runs["nccl"] | winner
     assert runs["nccl/best-frozen"] == runs["nccl/best"] | {"outer_lr": 0}
+
+
+def test_the_best_reading_faces_every_replay_control_that_the_literal_one_does():
+    rivals = {claim.id: set(claim.b) for claim in read_claims().claims}
+    assert rivals["best-reading-beats-replay"] == rivals["nccl-beats-controls"] - {"nccl/frozen"}
 
 
 def test_the_long_forms_agree_with_the_runs():

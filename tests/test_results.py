@@ -3,6 +3,7 @@
 import re
 
 import nbformat
+import pandas as pd
 import pytest
 from helpers import REPOSITORY, clrepro, copy_project
 
@@ -33,6 +34,16 @@ def test_published_records_are_on_protocol_and_name_a_clean_commit():
         assert spec in protocol
         assert re.fullmatch("[0-9a-f]{40}", record["provenance"]["commit"])
         assert not method_class(spec.method).reduces_to(spec.typed_settings())
+
+
+@pytest.mark.parametrize("setting", ["init", "statistics"])
+def test_the_resnet_protocol_takes_the_value_that_its_study_favours(setting):
+    studies = read_tunings([REPOSITORY / f"results/tuning/cifar_{setting}.json"])
+    plan = Plan.read("paper")
+    assert {s["method"] for s in studies} == set(plan.params.tuning[f"cifar_{setting}"].axes)
+    trials = pd.DataFrame(t | {"method": s["method"]} for s in studies for t in s["trials"])
+    winner = trials.pivot_table("score", "method", setting, aggfunc="max").mean().idxmax()
+    assert {cell.spec.settings[setting] for cell in plan.cells("nccl_table3_ccll")} == {winner}
 
 
 def test_the_best_reading_is_the_winner_of_its_search():

@@ -5,7 +5,7 @@ from helpers import arguments, clrepro, copy_project, edit_params, tiny
 
 from clrepro import UserError, run
 from clrepro.cli import parse_seeds, parse_settings
-from clrepro.runs.progress import seconds_left
+from clrepro.runs.progress import time_left
 from clrepro.runs.store import Store
 
 
@@ -80,10 +80,12 @@ def test_a_time_is_promised_only_once_every_kind_of_run_has_shown_its_pace():
         slow: (0, 0),
         slow.with_seed(1): (0, 0),
     }
-    assert seconds_left(progress, 2) is None
+    assert time_left(progress, 2) == ""
     progress[slow] = 0.25, 10.0
-    assert seconds_left(progress, 1) == 2 + 30 + 40
-    assert seconds_left(progress, 2) == 40
+    assert time_left(progress, 1) == "at least 01:12 left, "  # 2 + 30 + 40 s
+    assert time_left(progress, 2) == "at least 00:40 left, "
+    progress[slow] = 1, 100.0
+    assert time_left(progress, 1) == "about 01:42 left, "
 
 
 def test_a_store_that_cannot_be_written_is_named(store_root):

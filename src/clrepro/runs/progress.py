@@ -24,11 +24,9 @@ def showing_progress(title: str, entries: Sequence[Entry], workers: int) -> Iter
 
     def redraw() -> None:
         progress.update({s: parts[s].progress() for s, (done, _) in progress.items() if done < 1})
-        seconds = seconds_left(progress, workers)
-        left = "" if seconds is None else f"about {tqdm.format_interval(seconds)} left, "
         ended = sum(progress[entry.spec][0] == 1 for entry in entries)
         bar.n = sum(done for done, _ in progress.values())
-        bar.set_postfix_str(f"{left}{ended}/{len(entries)} runs")
+        bar.set_postfix_str(f"{time_left(progress, workers)}{ended}/{len(entries)} runs")
 
     def keep_redrawing() -> None:
         while not stop.wait(interval):
@@ -46,11 +44,14 @@ def showing_progress(title: str, entries: Sequence[Entry], workers: int) -> Iter
             redraw()
 
 
-def seconds_left(progress: Progress, workers: int) -> float | None:
-    """Each run is taken to last as long as its seed that has come farthest."""
-    farthest = sorted(progress.items(), key=lambda item: item[1])
-    whole = {spec.with_seed(0): seconds / done for spec, (done, seconds) in farthest if done}
-    if any(spec.with_seed(0) not in whole for spec in progress):
-        return None
+def time_left(progress: Progress, workers: int) -> str:
+    """Each run is taken to keep the pace of its seed that has come farthest."""
+    ranked = sorted(progress.items(), key=lambda item: item[1])
+    farthest = {spec.with_seed(0): state for spec, state in ranked}
+    if not all(done for done, _ in farthest.values()):
+        return ""
+    whole = {kind: seconds / done for kind, (done, seconds) in farthest.items()}
     left = [whole[spec.with_seed(0)] * (1 - done) for spec, (done, _) in progress.items()]
-    return max(sum(left) / workers, max(left))
+    # Later tasks have more to replay and to evaluate, so only a whole run shows its time.
+    how = "about" if all(done == 1 for done, _ in farthest.values()) else "at least"
+    return f"{how} {tqdm.format_interval(max(sum(left) / workers, *left))} left, "

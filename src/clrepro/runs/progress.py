@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from clrepro.redraw import redraw_seconds
 from clrepro.runs.spec import RunSpec
 from clrepro.runs.store import Entry
 
@@ -18,7 +19,6 @@ def showing_progress(title: str, entries: Sequence[Entry], workers: int) -> Iter
     parts = {part.spec: part for entry in entries for part in entry.chain()}
     progress: Progress = dict.fromkeys(parts, (0, 0))
     notebook = "ipykernel" in sys.modules  # which shows standard error as an error
-    interval = 0.5 if notebook or sys.stderr.isatty() else 20  # a log file wants few lines
     layout = "{desc}: {percentage:3.0f}% |{bar:20}| {elapsed} gone{postfix}"
     file, stop = sys.stdout if notebook else sys.stderr, threading.Event()
 
@@ -29,7 +29,7 @@ def showing_progress(title: str, entries: Sequence[Entry], workers: int) -> Iter
         bar.set_postfix_str(f"{time_left(progress, workers)}{ended}/{len(entries)} runs")
 
     def keep_redrawing() -> None:
-        while not stop.wait(interval):
+        while not stop.wait(redraw_seconds()):
             redraw()
 
     with tqdm(

@@ -11,6 +11,7 @@ import tenacity
 from tqdm import tqdm
 
 from clrepro.data.sources.faults import BadFile
+from clrepro.redraw import redraw_seconds
 
 TIMEOUTS = (10.0, 60.0)  # seconds to connect, and of silence once connected
 TRIES = 10
@@ -64,7 +65,7 @@ def _resume(url: str, path: Path) -> None:
         options = {"unit": "B", "unit_scale": True, "leave": False, "initial": size, "total": total}
         with (
             path.open("ab" if size else "wb") as file,
-            tqdm(desc=f"Downloading {path.name}", **options) as bar,
+            tqdm(desc=f"Downloading {path.name}", mininterval=redraw_seconds(), **options) as bar,
         ):
             for chunk in response.iter_content(2**16):
                 bar.update(file.write(chunk))

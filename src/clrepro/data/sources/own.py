@@ -15,6 +15,7 @@ from tqdm import tqdm
 from clrepro.data.arrays import Arrays
 from clrepro.data.sources.faults import BadFile, decoding
 from clrepro.errors import UserError, some
+from clrepro.redraw import redraw_seconds
 
 SIDE = 32
 TEST_EVERY = 5  # without a split of its own, every fifth image of a class is a test image
@@ -91,7 +92,8 @@ def _read(source: Path, files: list[Path]) -> tuple[NDArray[np.uint8], list[str]
     """Grey images of more than 8 bits share one scale, that of the fewest bits that hold them."""
     pixels, deep = np.empty((len(files), 3, SIDE, SIDE), np.uint8), {}
     low = high = 0.0
-    for row, file in enumerate(tqdm(files, desc=f"Reading {source.name}", leave=False, delay=1)):
+    bar = tqdm(files, f"Reading {source.name}", leave=False, delay=1, mininterval=redraw_seconds())
+    for row, file in enumerate(bar):
         with decoding(file, "an image"), Image.open(file) as opened:
             image = ImageOps.exif_transpose(opened)
             if image.mode[0] in "IF":  # Pillow would clip these to 255, not scale them

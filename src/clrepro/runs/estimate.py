@@ -60,7 +60,8 @@ def overview(
     lines = [
         tabulate(rows, ["Experiment", "Done", "Left", "One worker"], "github"),
         f"\nProfile {plan.params.profile}: about {duration(wall)} of training with {workers} "
-        f"workers, measured on {hardware(target)}. Meta-training counts as runs.",
+        f"worker{'s' * (workers > 1)}, measured on {hardware(target)}. "
+        "Meta-training counts as runs.",
     ]
     if first:
         cheapest = [[*names, duration(seconds)] for seconds, *names in sorted(first)]

@@ -14,4 +14,6 @@ def test_a_log_gets_few_drawings_of_a_bar(terminal, drawings, tmp_path, monkeypa
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setattr("tqdm.std.time", itertools.count().__next__)  # a second at every look
     read_images([file] * 100, 2, "photos")
-    assert capsys.readouterr().err.count("Reading photos") in drawings
+    drawn = capsys.readouterr().err
+    assert drawn.count("Reading photos") in drawings
+    assert " images/s" in drawn

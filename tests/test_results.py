@@ -62,6 +62,16 @@ def test_the_best_reading_faces_every_replay_control_that_the_literal_one_does()
     assert rivals["best-reading-beats-replay"] == rivals["nccl-beats-controls"] - {"nccl/frozen"}
 
 
+def test_a_title_says_when_the_pixels_are_a_jpeg_copy():
+    cells = results(form="cells", experiment="nccl_table2_benchmarks")
+    assert set(cells.benchmark_title) == {
+        "pMNIST",
+        "Split CIFAR-100",
+        "Split miniImageNet (JPEG copy)",
+        "Split CORe50",
+    }
+
+
 def test_the_long_forms_agree_with_the_runs():
     name, keys = "hm_fig4_mnist", ["benchmark", "label", "seed"]
     runs, tasks = (results("published", form, name) for form in ("runs", "tasks"))

@@ -137,9 +137,10 @@ def _compared(
     columns = ["Method", "Seeds", "ACC", "F", "AAA", "Difference in ACC", "Verdict"]
     table = pd.DataFrame(texts, columns=columns, dtype=object)
     changes = ", ".join(f"{key}={spec.settings[key]}" for key in settings)
+    digest = next(iter(records.values()))[0]["provenance"]["data"]
     note = [
         frames.DEMO * (spec.profile == "demo"),
-        frames.benchmark_title(spec.benchmark, spec.profile)
+        frames.benchmark_title(spec.benchmark, spec.profile, digest)
         + f" with {changes}" * bool(changes)
         + ".",
         f"Mean ± SD in percent. Differences are {first} less the row, paired by seed, with 95% "

@@ -62,6 +62,8 @@ VARIANT_TITLES = {
     "ccll": "CCLL (frozen base)",
     "ccll/trained": "CCLL (trained base)",
 }
+# By digest, the copies of a dataset whose pixels are not the usual ones (docs/data.md).
+COPIES = {"e6bf2018f5e6997f": " (JPEG copy)"}
 DEMO = "DEMO: reduced runs, on sample or stand-in data. Not a replication."
 
 
@@ -79,7 +81,7 @@ def results(
         index = read_index(profile, name)
         caveat, swept = _caveat(index), {key: 0 for cell in index["cells"] for key in cell["sweep"]}
         for cell in index["cells"]:
-            names = {"experiment": name, "caveat": caveat} | _names(cell, index["profile"])
+            names = {"experiment": name, "caveat": caveat} | _names(cell, index)
             names |= {key: cell["settings"].get(key) for key in ("tasks", *swept)}
             records = {file: read_record(root / file) for file in cell["runs"]}
             rows += [names | row for row in _rows(form, cell, records)]
@@ -111,11 +113,11 @@ def title_of(label: str, method_title: str) -> str:
     return VARIANT_TITLES.get(label, method_title + (f" ({variant})" if variant else ""))
 
 
-def benchmark_title(benchmark: str, profile: str) -> str:
-    """Says so where the data stand in for the real ones."""
+def benchmark_title(benchmark: str, profile: str, digest: str = "") -> str:
+    """Says so where the data stand in for the real ones, or are an unusual copy."""
     if not (known := BENCHMARKS.get(benchmark)):
         return benchmark  # a user's dataset that is not on this machine
-    return known.title + " stand-in" * is_stand_in(known.dataset, profile)
+    return known.title + " stand-in" * is_stand_in(known.dataset, profile) + COPIES.get(digest, "")
 
 
 def measures(record: Record) -> dict[str, Any]:
@@ -155,15 +157,16 @@ def _rise(alphas: list[float]) -> float:
     return (fmean(alphas[-tenth:]) - fmean(alphas[:tenth])) / (abs(fmean(alphas)) or 1)
 
 
-def _names(cell: dict[str, Any], profile: str) -> dict[str, Any]:
-    method = cell["label"].partition("/")[0]
+def _names(cell: dict[str, Any], index: dict[str, Any]) -> dict[str, Any]:
+    method, known = cell["label"].partition("/")[0], BENCHMARKS.get(cell["benchmark"])
+    digest = index["datasets"].get(known and known.dataset, {}).get("digest", "")
     return {
         "benchmark": cell["benchmark"],
         "label": cell["label"],
         "sweep": " ".join(f"{key}={_short(value)}" for key, value in cell["sweep"].items()),
         "method": method,
         "title": title_of(cell["label"], cell.get("title", method)),
-        "benchmark_title": benchmark_title(cell["benchmark"], profile),
+        "benchmark_title": benchmark_title(cell["benchmark"], index["profile"], digest),
     }
 
 

@@ -9,9 +9,10 @@ from helpers import REPOSITORY, clrepro, copy_project
 
 from clrepro import results
 from clrepro.records import read_tunings
-from clrepro.report.claims import read_claims
+from clrepro.report.claims import SHORTFALL, read_claims, shortfalls
 from clrepro.report.documents import documents
 from clrepro.report.notebooks import execute
+from clrepro.report.stats import FEWEST_RUNS
 from clrepro.runs.experiments import Plan, published_runs
 from clrepro.runs.spec import method_class
 
@@ -44,6 +45,19 @@ def test_the_resnet_protocol_takes_the_value_that_its_study_favours(setting):
     trials = pd.DataFrame(t | {"method": s["method"]} for s in studies for t in s["trials"])
     winner = trials.pivot_table("score", "method", setting, aggfunc="max").mean().idxmax()
     assert {cell.spec.settings[setting] for cell in plan.cells("nccl_table3_ccll")} == {winner}
+
+
+@pytest.mark.parametrize("table", ["nccl_table2_benchmarks", "nccl_table3_ccll"])
+def test_every_split_cifar_row_has_the_runs_for_a_verdict(table):
+    cells = results(form="cells", experiment=table).query("benchmark == 'split-cifar'")
+    assert (cells.runs - cells.diverged).min() >= FEWEST_RUNS
+
+
+def test_the_manual_says_what_was_tried_for_each_baseline_that_misses_the_paper():
+    rows = shortfalls(results()).query("benchmark == 'split-cifar' and label != 'nccl'")
+    manual = (REPOSITORY / "docs/nccl.md").read_text(encoding="utf-8")
+    named = re.findall(r"\*\*(.+) still misses the paper\*\*", manual)
+    assert set(named) == set(rows.title[rows.gap < -SHORTFALL])
 
 
 def test_the_best_reading_is_the_winner_of_its_search():

@@ -346,13 +346,21 @@ tuning:
     axes: {nccl: [current, distill, initial_lambda, importance, lambda_position, outer_lr, beta, lr, steps]}
     configurations: 16
     most_configurations: 16
-  # Aids for replay: averaged weights and augmentation. The best configuration is for every method alike.
-  cifar_aids:
+  # Aids: averaged weights, then augmentation as well. The winners are the averaged and aided variants.
+  cifar_averaging:
+    <<: *cifar
+    apply: false
+    settings: {tasks: 6, average: 0.99}
+    values: &aid_values {average: [0.99, 0.998], crop_padding: [2, 4], steps: [1, 2, 4]}
+    axes: {er-distill: [average, lr, steps, distill]}
+  cifar_aids: &aids
     <<: *cifar
     apply: false
     settings: {tasks: 6, augment: crop-flip, crop_padding: 2, average: 0.99}
-    values: {average: [0.9, 0.99, 0.998], crop_padding: [2, 4], steps: [1, 2, 4]}
-    axes: {er-distill: [average, crop_padding, steps]}
+    values: *aid_values
+    axes: {er-distill: &aid_axes [average, lr, steps, crop_padding, distill]}
+  cifar_aids_ctn: {<<: *aids, axes: {ctn: *aid_axes}}
+  cifar_aids_nccl: {<<: *aids, axes: {nccl/best: *aid_axes}}
 
   miniimagenet:  # Split CIFAR-100's tuned values, with a check of the rate
     benchmarks: [split-miniimagenet]

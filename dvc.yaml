@@ -72,7 +72,8 @@ stages:
 
   train_nccl:
     foreach:
-      [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll, nccl_beyond_replay]
+      [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll, nccl_beyond_replay,
+       nccl_replay_ladder]
     do:
       <<: *train
       deps:
@@ -108,6 +109,7 @@ stages:
       - nccl_ablation
       - nccl_readings
       - nccl_beyond_replay
+      - nccl_replay_ladder
       - nccl_class_incremental
     do:
       cmd: clrepro stage notebook build/${profile} ${item}
@@ -145,5 +147,6 @@ plots:
   - build/${profile}/figures/nccl_class_incremental/nccl_class_incremental.png
   - build/${profile}/figures/nccl_fig2_memory/nccl_fig2_memory.png
   - build/${profile}/figures/nccl_readings/nccl_readings.png
+  - build/${profile}/figures/nccl_replay_ladder/nccl_replay_ladder.png
   - build/${profile}/figures/nccl_table2_benchmarks/nccl_table2_benchmarks.png
   - build/${profile}/figures/nccl_table3_ccll/nccl_table3_ccll_plot.png

@@ -116,6 +116,12 @@ experiments:
     seeds: 5
     demo: {seeds: 1}
 
+  nccl_replay_ladder:
+    benchmarks: [split-cifar]
+    methods: [er, er-distill, er-distill/averaged, er-distill/aided, nccl/best, nccl/aided, ctn, ctn/aided]
+    seeds: {split-cifar: 5, nccl/aided: 3, ctn/aided: 3}
+    demo: {seeds: 1}
+
   nccl_class_incremental:
     benchmarks: [split-mnist, split-cifar10]
     methods: [nccl/class-il, nccl/class-il-frozen, er/class-il, derpp/class-il, er-ace/class-il]
@@ -164,6 +170,11 @@ variants:
   nccl/best: &best  # the winner of cifar_nccl_readings
     {current: incoming, distill: 20, outer_lr: 0.0045, lr: 0.01, steps: 1}
   nccl/best-frozen: {<<: *best, outer_lr: 0}
+  er-distill/averaged: {average: 0.99}  # the winner of cifar_averaging
+  er-distill/aided: &aided {augment: crop-flip, crop_padding: 2, average: 0.99}  # of cifar_aids
+  # These two hold the starts of cifar_aids_nccl and cifar_aids_ctn, which have not been run.
+  nccl/aided: {<<: [*best, *aided]}
+  ctn/aided: *aided
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
   nccl/class-il: {scenario: class}

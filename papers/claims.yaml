@@ -24,6 +24,8 @@ headlines:
 - {claim: best-reading-beats-ctn}
 - {claim: best-reading-beats-replay}
 - {claim: calibration-helps-best-reading}
+- {claim: replay-passes-paper}
+- {claim: replay-passes-paper-unaugmented}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
 
 claims:
@@ -308,3 +310,23 @@ claims:
 - {<<: *best_reading, id: best-reading-beats-replay, text: NCCL's best reading beats replay without calibrators, b: [er, er-distill, derpp]}
 - {<<: *best_reading, id: calibration-helps-best-reading, text: "Training the calibrators helps, under the best reading", b: [nccl/best-frozen]}
 - {<<: *best_reading, id: best-reading-passes-paper, text: NCCL's best reading passes the paper's number, test: above, printed: nccl, b: []}
+
+- &ladder
+  <<: *best_reading
+  id: distillation-helps
+  experiment: nccl_replay_ladder
+  text: Distillation helps ER
+  a: er-distill
+  b: [er]
+- {<<: *ladder, id: averaging-helps, text: Averaged weights help ER with distillation, a: er-distill/averaged, b: [er-distill]}
+- {<<: *ladder, id: augmentation-helps, text: Augmentation helps it further, a: er-distill/aided, b: [er-distill/averaged]}
+- &replay_passes
+  <<: *ladder
+  id: replay-passes-paper
+  text: "With averaged weights and augmentation, replay passes the paper's number for NCCL"
+  test: above
+  printed: nccl
+  a: er-distill/aided
+  b: []
+- {<<: *replay_passes, id: replay-passes-paper-unaugmented, text: "Without augmentation, replay passes the paper's number for NCCL", a: er-distill/averaged}
+- {<<: *ladder, id: replay-beats-aided, text: "With the same aids, plain replay beats NCCL and CTN", a: er-distill/aided, b: [nccl/aided, ctn/aided]}

@@ -56,6 +56,7 @@ VARIANT_TITLES = {
     "nccl/task-fisher": "NCCL (task Fisher)",
     "nccl/best": "NCCL (best reading)",
     "nccl/best-frozen": "NCCL (best reading, frozen)",
+    "nccl/aided": "NCCL (best reading, aided)",
     "oewc/decades": "OEWC (explicit step)",
     "oewc/implicit-decades": "OEWC (implicit step)",
     "kfac/decades": "K-FAC (implicit step)",

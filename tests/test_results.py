@@ -84,6 +84,8 @@ def test_a_title_says_when_the_pixels_are_a_jpeg_copy():
         "Split miniImageNet (JPEG copy)",
         "Split CORe50",
     }
+    report = documents(REPOSITORY)[REPOSITORY / "docs/report.md"]
+    assert "| Split miniImageNet |" not in report
 
 
 def test_the_long_forms_agree_with_the_runs():

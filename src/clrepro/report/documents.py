@@ -8,7 +8,7 @@ import pandas as pd
 from clrepro.errors import UserError
 from clrepro.records import Tuning, read_tunings
 from clrepro.report import claims, formats, tables, verdicts
-from clrepro.report.frames import MEASURES, benchmark_title, experiments, results
+from clrepro.report.frames import MEASURES, experiments, results
 
 # Generated text stands between <!-- begin NAME --> and <!-- end NAME --> in a written page.
 BLOCK = r"(<!-- begin {0} -->\n).*?(<!-- end {0} -->)"
@@ -26,13 +26,17 @@ def documents(root: Path) -> dict[Path, str]:
     coverage = cells.groupby("experiment")[["runs", "seeds"]].sum().reset_index()
     coverage.columns = ["Experiment", "Runs published", "Runs in the full job"]
     titles = dict(zip(cells.label, cells.title, strict=True))
+    places = dict(zip(cells.benchmark, cells.benchmark_title, strict=True))
+    for t in tunings:
+        t["title"] = titles.get(t["method"], t["method"])
+        t["place"] = places.get(t["benchmark"], t["benchmark"])
     sections = {
         "claims": formats.markdown(verdicts.grid(judged[~judged.ours])),
         "questions": formats.markdown(verdicts.grid(judged[judged.ours])),
         "coverage": formats.markdown(coverage),
         "experiments": "\n\n".join(_section(name, cells, runs, judged) for name in names),
-        "tuning": formats.markdown(_choices([t for t in tunings if t["choice"]], titles)),
-        "studies": "\n\n".join(_studies([t for t in tunings if not t["choice"]], titles)),
+        "tuning": formats.markdown(_choices([t for t in tunings if t["choice"]])),
+        "studies": "\n\n".join(_studies([t for t in tunings if not t["choice"]])),
     }
     report, readme = root / "docs" / "report.md", root / "README.md"
     return {
@@ -105,16 +109,13 @@ def _advice(runs: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:
+def _choices(tunings: list[Tuning]) -> pd.DataFrame:
     rows = []
     for t in tunings:
         length = f", {t['tasks']} tasks" if t["tasks"] else ""
         scores = [trial["score"] for trial in t["trials"]]
         score = next(x["score"] for x in t["trials"] if t["choice"].items() <= x.items())
-        row: list[object] = [
-            benchmark_title(t["benchmark"], "paper") + length,
-            titles.get(t["method"], t["method"]),
-        ]
+        row = [t["place"] + length, t["title"]]
         row += [_spelt(t["choice"]), "diverged" if score is None else f"{100 * score:.1f}"]
         row += [t["seeds"], len(scores), scores.count(None), "yes" if t["on_edge"] else "no"]
         rows.append(row)
@@ -122,13 +123,11 @@ def _choices(tunings: list[Tuning], titles: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*columns, "Untried neighbours"])
 
 
-def _studies(tunings: list[Tuning], titles: dict[str, str]) -> list[str]:
+def _studies(tunings: list[Tuning]) -> list[str]:
     """Every score of the searches that choose nothing themselves, a table a search."""
     trials = pd.DataFrame(
-        [t["search"], f"{title} on {place}", _spelt(_moved(trial, t)), trial["score"]]
+        [t["search"], f"{t['title']} on {t['place']}", _spelt(_moved(trial, t)), trial["score"]]
         for t in tunings
-        for title in [titles.get(t["method"], t["method"])]
-        for place in [benchmark_title(t["benchmark"], "paper")]
         for trial in t["trials"]
     )
     parts = []

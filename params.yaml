@@ -170,7 +170,7 @@ variants:
   nccl/best: &best  # the winner of cifar_nccl_readings
     {current: incoming, distill: 20, outer_lr: 0.0045, lr: 0.01, steps: 1}
   nccl/best-frozen: {<<: *best, outer_lr: 0}
-  er-distill/averaged: {average: 0.99}  # the winner of cifar_averaging
+  er-distill/averaged: {average: 0.998, lr: 0.03, steps: 4, distill: 20}  # the winner of cifar_averaging
   er-distill/aided:  # the winner of cifar_aids
     {augment: crop-flip, crop_padding: 2, average: 0.99, lr: 0.003, steps: 4, distill: 20}
   # These two hold the starts of cifar_aids_ctn and cifar_aids_nccl, which have not been run.

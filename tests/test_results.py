@@ -60,14 +60,34 @@ def test_the_manual_says_what_was_tried_for_each_baseline_that_misses_the_paper(
     assert set(named) == set(rows.title[rows.gap < -SHORTFALL])
 
 
-def test_the_best_reading_is_the_winner_of_its_search():
-    (search,) = read_tunings([REPOSITORY / "results/tuning/cifar_nccl_readings.json"])
+@pytest.mark.parametrize(
+    ("label", "name"),
+    [
+        ("nccl/best", "cifar_nccl_readings"),
+        ("er-distill/averaged", "cifar_averaging"),
+        ("er-distill/aided", "cifar_aids"),
+        ("ctn/aided", "cifar_aids_ctn"),
+        ("nccl/aided", "cifar_aids_nccl"),
+    ],
+)
+def test_a_searched_variant_has_runs_only_as_the_winner_of_its_search(label, name):
+    plan = Plan.read("paper")
+    (cell,) = (cell for cell in plan.cells("nccl_replay_ladder") if cell.label == label)
+    assert name in plan.params.tuning
+    if not (file := REPOSITORY / f"results/tuning/{name}.json").exists():
+        assert cell.spec not in published_runs()
+        return
+    (search,) = read_tunings([file])
     winner = max(search["trials"], key=lambda trial: trial["score"] or 0)
     del winner["score"]
+    whole_test_stream = {"stream": "test", "tasks": 20, "evaluate": cell.spec.settings["evaluate"]}
+    assert cell.spec.settings == search["settings"] | winner | whole_test_stream
+
+
+def test_the_best_readings_control_differs_only_in_frozen_calibrators():
     runs = {
         cell.label: cell.spec.settings for cell in Plan.read("paper").cells("nccl_beyond_replay")
     }
-    assert runs["nccl/best"] == runs["nccl"] | winner
     assert runs["nccl/best-frozen"] == runs["nccl/best"] | {"outer_lr": 0}
 
 

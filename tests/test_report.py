@@ -133,8 +133,8 @@ def test_a_studys_row_names_what_differs_from_the_first():
         {"lr": 0.1, "steps": 2, "score": 0.625},
         {"lr": 0.3, "steps": 2, "score": 0.25},
     ]
-    search = {"search": "mine", "method": "er", "benchmark": "pmnist", "trials": trials}
-    (table,) = documents._studies([search], {})
+    search = {"search": "mine", "title": "ER", "place": "pMNIST", "trials": trials}
+    (table,) = documents._studies([search])
     rows = ["| lr 0.1, steps 1 | 50.0 |", "| steps 2 | 62.5 |", "| lr 0.3, steps 2 | 25.0 |"]
     assert table.splitlines()[2:] == rows
 

@@ -24,6 +24,7 @@ headlines:
 - {claim: best-reading-beats-ctn}
 - {claim: best-reading-beats-replay}
 - {claim: calibration-helps-best-reading}
+- {claim: distillation-helps}
 - {claim: replay-passes-paper}
 - {claim: replay-passes-paper-unaugmented}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}

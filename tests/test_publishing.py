@@ -12,6 +12,7 @@ from clrepro.data.prepare import converter
 from clrepro.files import read_json, write_json
 from clrepro.metrics import average_accuracy
 from clrepro.records import read_record
+from clrepro.report.frames import COPIES
 from clrepro.runs import stages
 from clrepro.runs.params import Execution
 from clrepro.runs.publish import publish
@@ -190,6 +191,12 @@ def test_compare_pairs_a_method_with_the_published_ones(results):
     assert interval == pytest.approx(ttest_rel(a, b).confidence_interval(0.95))
     with pytest.raises(UserError, match="as in --against"):
         clrepro.compare("mnist-perm", "single", tasks=2)
+
+
+def test_compare_says_when_the_pixels_are_a_copy(monkeypatch):
+    monkeypatch.setitem(COPIES, run()["provenance"]["data"], " (JPEG copy)")
+    frame = clrepro.compare("mnist-perm", "oewc", seeds=0, against="single")
+    assert all("MNIST-PERM (JPEG copy)" in frame.attrs[form] for form in ("md", "latex"))
 
 
 def test_compare_trains_the_others_alike_and_corrects_for_their_number():

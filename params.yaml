@@ -42,7 +42,7 @@ experiments:
     demo: {settings: {tasks: 10, meta_tasks: 3, samples: 2400}}
 
   hm_fig6_cifar:
-    benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+    benchmarks: [cifar-perm, cifar-rota, cifar-bperm, cifar-perm-long]
     methods: *hm_methods
     seeds: 4
 
@@ -205,6 +205,14 @@ tuning:
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
     most_configurations: 8
+  hm_cifar_long: &long
+    benchmarks: [cifar-perm-long]
+    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
+    seeds: 3
+    step_back: true
+    configurations: 4
+    most_configurations: 8
+  hm_literal_long: {<<: *long, axes: {hm/literal: [meta_lr]}}
   hm_literal:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
     axes: {hm/literal: [meta_lr]}
@@ -236,7 +244,7 @@ tuning:
     axes: {oewc/implicit: [alpha]}
     configurations: 4
     most_configurations: 8
-  # Fig. 6's second regime has the fewest epochs at which plain SGD forgets 5 points.
+  # cifar-perm-long has the fewest epochs at which plain SGD forgets 5 points.
   cifar_perm_forgetting:
     benchmarks: [cifar-perm]
     apply: false

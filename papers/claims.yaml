@@ -95,6 +95,14 @@ claims:
 - {<<: *hm_best, id: hm-best-cifar, experiment: hm_fig6_cifar, benchmarks: &cifar [cifar-perm, cifar-rota, cifar-bperm]}
 - {<<: *hm_literal, id: hm-literal-best-cifar, experiment: hm_fig6_cifar, benchmarks: *cifar}
 - {<<: *hm_steady, id: hm-steady-cifar, experiment: hm_fig6_cifar, benchmarks: *cifar}
+- &long
+  <<: *hm_best
+  id: hm-best-cifar-long
+  experiment: hm_fig6_cifar
+  ours: true
+  text: Where plain SGD does forget, HM beats the other sequential methods
+  benchmarks: [cifar-perm-long]
+- {<<: *long, id: penalty-helps-cifar-long, text: "Where plain SGD does forget, online EWC beats it", a: oewc, b: [single]}
 
 - id: hm-alpha-rises
   experiment: hm_fig7_ior

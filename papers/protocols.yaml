@@ -11,9 +11,9 @@ experiments:
 
 layers:
 # HM paper
-- benchmarks: &hm [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
+- benchmarks: &hm [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm, cifar-perm-long]
   settings: {tasks: 10, model: mlp, width: 50, depth: 4, lr: 0.05, batch_size: 100}
-- benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+- benchmarks: &hm_cifar [cifar-perm, cifar-rota, cifar-bperm, cifar-perm-long]
   settings: {tasks: 5}
 - benchmarks: [mnist-rota, cifar-rota]
   settings: {max_angle: 180}
@@ -75,6 +75,8 @@ layers:
   settings: {class_order: natural}
 
 # Ours
+- benchmarks: [cifar-perm-long]  # docs/hm.md gives the reasons
+  settings: {pixels: standardised, epochs: 4, meta_tasks: 8}
 - benchmarks: [split-cifar10]
   settings: {tasks: 5, classes_per_task: 2}
 - benchmarks: [split-mnist]
@@ -87,8 +89,11 @@ layers:
   benchmarks: *hm
   settings: {tasks: 4, batch_size: 20, meta_tasks: 3, meta_lr: 0.03, trace_every: 5}
 - profile: demo
-  benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
+  benchmarks: *hm_cifar
   settings: {tasks: 3, samples: 3000, test_samples: 500}
+- profile: demo
+  benchmarks: [cifar-perm-long]
+  settings: {samples: 600}
 - profile: demo
   benchmarks: [pmnist, perm-NAME]
   settings: {tasks: 4, samples: 500, test_samples: 500, width: 100, steps: 2}

@@ -47,6 +47,15 @@ def test_the_resnet_protocol_takes_the_value_that_its_study_favours(setting):
     assert {cell.spec.settings[setting] for cell in plan.cells("nccl_table3_ccll")} == {winner}
 
 
+def test_the_long_regime_has_the_fewest_epochs_at_which_plain_sgd_forgets_five_points():
+    (study,) = read_tunings([REPOSITORY / "results/tuning/cifar_perm_forgetting.json"])
+    epochs = min(trial["epochs"] for trial in study["trials"] if trial["score"] >= 0.05)
+    cells = Plan.read("paper").cells("hm_fig6_cifar")
+    single = {cell.spec.benchmark: cell.spec.settings for cell in cells if cell.label == "single"}
+    changes = {"pixels": study["settings"]["pixels"], "epochs": epochs}
+    assert single["cifar-perm-long"] == single["cifar-perm"] | changes
+
+
 @pytest.mark.parametrize("table", ["nccl_table2_benchmarks", "nccl_table3_ccll"])
 def test_every_split_cifar_row_has_the_runs_for_a_verdict(table):
     cells = results(form="cells", experiment=table).query("benchmark == 'split-cifar'")

@@ -125,6 +125,7 @@ BUILT_IN = {
 }
 # A user's dataset may have given a benchmark one of these names first, and keeps it.
 LATER = {
+    "cifar-perm-long": Benchmark("cifar10", "perm", title="CIFAR-PERM-long"),
     "split-mnist": Benchmark("mnist", "split", title="Split MNIST", shuffle_classes=False),
     "split-cifar10": Benchmark(
         "cifar10", "split", title="Split CIFAR-10", held_out=0.1, shuffle_classes=False

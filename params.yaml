@@ -173,9 +173,9 @@ variants:
   er-distill/averaged: {average: 0.998, lr: 0.03, steps: 4, distill: 20}  # the winner of cifar_averaging
   er-distill/aided:  # the winner of cifar_aids
     {augment: crop-flip, crop_padding: 2, average: 0.99, lr: 0.003, steps: 4, distill: 20}
-  # These two hold the starts of cifar_aids_ctn and cifar_aids_nccl, which have not been run.
-  ctn/aided: &aided {augment: crop-flip, crop_padding: 2, average: 0.99}
-  nccl/aided: {<<: [*best, *aided]}
+  nccl/aided:  # the winner of cifar_aids_nccl
+    {<<: *best, augment: crop-flip, crop_padding: 4, average: 0.99, lr: 0.03, steps: 2}
+  ctn/aided: {augment: crop-flip, crop_padding: 2, average: 0.99}  # the start of cifar_aids_ctn, which has not been run
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
   nccl/class-il: {scenario: class}

@@ -175,7 +175,8 @@ variants:
     {augment: crop-flip, crop_padding: 2, average: 0.99, lr: 0.003, steps: 4, distill: 20}
   nccl/aided:  # the winner of cifar_aids_nccl
     {<<: *best, augment: crop-flip, crop_padding: 4, average: 0.99, lr: 0.03, steps: 2}
-  ctn/aided: {augment: crop-flip, crop_padding: 2, average: 0.99}  # the start of cifar_aids_ctn, which has not been run
+  ctn/aided:  # the winner of cifar_aids_ctn
+    {augment: crop-flip, crop_padding: 2, average: 0.998, lr: 0.01, steps: 4, distill: 20}
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
   nccl/class-il: {scenario: class}

@@ -16,6 +16,7 @@ headlines:
 - {claim: hm-best-mnist, benchmark: mnist-perm}
 - {claim: hm-best-mnist, benchmark: mnist-rota}
 - {claim: hm-best-mnist, benchmark: mnist-bperm}
+- {claim: hm-best-cifar-long}
 - {claim: implicit-beats-hm, benchmark: mnist-bperm}
 - {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
@@ -27,6 +28,8 @@ headlines:
 - {claim: distillation-helps}
 - {claim: replay-passes-paper}
 - {claim: replay-passes-paper-unaugmented}
+- {claim: replay-beats-aided}
+- {claim: aided-ctn-passes-paper}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
 
 claims:
@@ -339,3 +342,5 @@ claims:
   b: []
 - {<<: *replay_passes, id: replay-passes-paper-unaugmented, text: "Without augmentation, replay passes the paper's number for NCCL", a: er-distill/averaged}
 - {<<: *ladder, id: replay-beats-aided, text: "With the same aids, plain replay beats NCCL and CTN", a: er-distill/aided, b: [nccl/aided, ctn/aided]}
+- {<<: *replay_passes, id: aided-nccl-passes-paper, text: "With those aids, NCCL passes its paper's number", a: nccl/aided}
+- {<<: *replay_passes, id: aided-ctn-passes-paper, text: "With those aids, CTN passes the paper's number for NCCL", a: ctn/aided}

@@ -104,6 +104,13 @@ def test_beating_all_needs_every_pair_and_a_weak_baseline_is_flagged(ctn, word, 
     assert ("below the paper's ACC: CTN by 4.0" in verdicts.explain(own)) == ("⚑" in place)
 
 
+def test_a_verdict_quotes_the_comparison_that_suits_the_claim_least():
+    others = dict.fromkeys(("gem", "agem", "mer"), (60, 61, 60))
+    runs = runs_of(TABLE2, nccl=[70, 70, 70], mir=[67, 69, 71], ctn=[69, 72, 75], **others)
+    text = verdicts.explain(finding(runs, "nccl-best"), brief=True)
+    assert text.startswith("***inconclusive***. 70.0 for NCCL against 72.0 for CTN")
+
+
 def test_the_method_on_trial_is_never_flagged_as_a_weak_baseline():
     assert finding(runs_of(nccl=[50, 51, 52], ccll=[64, 65, 66])).flag.tolist() == [""]
 

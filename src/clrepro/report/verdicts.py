@@ -42,9 +42,7 @@ def explain(finding: pd.DataFrame, brief: bool = False) -> str:
     if verdict == "not run":
         text += f"It lacks runs of {escape(', '.join(deciding.against))}."
     else:
-        # The clearest of those that go against the claim, or else the closest.
-        ranked = sorted(deciding.itertuples(), key=lambda row: abs(row.estimate))
-        row = ranked[-1] if verdict in GRID["contradicted, higher, lower"] else ranked[0]
+        row = min(deciding.itertuples(), key=_favour)
         text += f"{evidence(row)}: {_why(row)}."
         finding = finding.drop(row.Index)
     for word, others in finding[(finding.n > 0) & (not brief)].groupby("verdict", sort=False):
@@ -52,6 +50,13 @@ def explain(finding: pd.DataFrame, brief: bool = False) -> str:
     if flag := deciding.flag.iloc[0]:
         text += f" ⚑ Over {SHORTFALL} points below the paper's ACC: {escape(flag)}."
     return text
+
+
+def _favour(row: Any) -> float:
+    """How well a comparison suits its claim. The least favourable is the one to quote."""
+    if row.test == "beats":
+        return float(row.estimate * MEASURES[row.metric][1])
+    return -float(abs(row.estimate))
 
 
 def over_seeds(count: int) -> str:

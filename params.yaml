@@ -187,7 +187,7 @@ variants:
 
 # Searches on tuning streams. Methods of one search get the same number of configurations.
 tuning:
-  hm_mnist:
+  hm_mnist: &hm
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm]
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     seeds: 3
@@ -206,14 +206,8 @@ tuning:
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
     configurations: 4
     most_configurations: 8
-  hm_cifar_long: &long
-    benchmarks: [cifar-perm-long]
-    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
-    seeds: 3
-    step_back: true
-    configurations: 4
-    most_configurations: 8
-  hm_literal_long: {<<: *long, axes: {hm/literal: [meta_lr]}}
+  hm_cifar_long: {<<: *hm, benchmarks: [cifar-perm-long]}
+  hm_literal_long: {<<: *hm, benchmarks: [cifar-perm-long], axes: {hm/literal: [meta_lr]}}
   hm_literal:
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
     axes: {hm/literal: [meta_lr]}
@@ -234,12 +228,9 @@ tuning:
     configurations: 4
     most_configurations: 8
   hm_stable_step:
+    <<: *hm
     benchmarks: [mnist-perm]
     axes: {ewc/implicit: [alpha], oewc/implicit: [alpha], hm/implicit: [meta_lr]}
-    seeds: 3
-    step_back: true
-    configurations: 4
-    most_configurations: 8
   hm_implicit:
     benchmarks: [mnist-rota, mnist-bperm]
     axes: {oewc/implicit: [alpha]}

@@ -114,6 +114,7 @@ BUILT_IN = {
     "cifar-perm": Benchmark("cifar10", "perm", title="CIFAR-PERM"),
     "cifar-rota": Benchmark("cifar10", "rota", title="CIFAR-ROTA"),
     "cifar-bperm": Benchmark("cifar10", "bperm", title="CIFAR-BPERM"),
+    "cifar-perm-long": Benchmark("cifar10", "perm", title="CIFAR-PERM-long"),
     "pmnist": Benchmark("mnist", "perm", title="pMNIST"),
     "split-cifar": Benchmark("cifar100", "split", title="Split CIFAR-100", held_out=0.1),
     "split-miniimagenet": Benchmark(
@@ -125,7 +126,6 @@ BUILT_IN = {
 }
 # A user's dataset may have given a benchmark one of these names first, and keeps it.
 LATER = {
-    "cifar-perm-long": Benchmark("cifar10", "perm", title="CIFAR-PERM-long"),
     "split-mnist": Benchmark("mnist", "split", title="Split MNIST", shuffle_classes=False),
     "split-cifar10": Benchmark(
         "cifar10", "split", title="Split CIFAR-10", held_out=0.1, shuffle_classes=False

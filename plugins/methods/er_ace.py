@@ -17,6 +17,8 @@ class ERACE(Replay):
 
     class Settings(Replay.Settings):
         replay_from: Literal["past", "all"] = "all"
+        # As its source. A ring would replay the newest samples, and so undo the mask.
+        keep: Literal["ring", "reservoir"] = "reservoir"
 
     def setup(self):
         self.highest = torch.tensor(0, device=self.model.theta.device)  # label seen so far

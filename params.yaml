@@ -36,7 +36,7 @@ experiments:
 
   hm_fig5_forty_tasks:
     benchmarks: [mnist-perm]
-    methods: [single, ewc, oewc, imm, imm/mode, hm, hm/literal, kfac]
+    methods: [single, ewc, oewc, imm, imm/mode, hm, hm/literal, kfac, oewc/edge, hm/edge]
     seeds: 10
     settings: {tasks: 40, meta_tasks: 50}
     demo: {settings: {tasks: 10, meta_tasks: 3, samples: 2400}}
@@ -142,7 +142,9 @@ variants:
   hm/scalar-target: {meta_loss: scalar}
   hm/adam: {meta_optimiser: adam}
   hm/implicit: {implicit: true}
+  hm/edge: {meta_lr: 0.0015}  # the best score of hm_forty_tasks, from which it steps back
   ewc/implicit: {implicit: true}
+  oewc/edge: {alpha: 3}  # as hm/edge
   oewc/two-layers: {depth: 2}
   oewc/alpha-1: {alpha: 1}
   oewc/sweep: {alpha: [0.1, 0.3, 1, 3, 10, 30, 100]}
@@ -194,13 +196,7 @@ tuning:
     step_back: true
     configurations: 4
     most_configurations: 8
-  hm_forty_tasks:
-    benchmarks: [mnist-perm]
-    tasks: 40
-    settings: {meta_tasks: 50}
-    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
-    configurations: 4
-    most_configurations: 8
+  hm_forty_tasks: &forty {<<: *hm, benchmarks: [mnist-perm], tasks: 40, settings: {meta_tasks: 50}}
   hm_cifar:
     benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
     axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
@@ -231,11 +227,7 @@ tuning:
     <<: *hm
     benchmarks: [mnist-perm]
     axes: {ewc/implicit: [alpha], oewc/implicit: [alpha], hm/implicit: [meta_lr]}
-  hm_implicit:
-    benchmarks: [mnist-rota, mnist-bperm]
-    axes: {oewc/implicit: [alpha]}
-    configurations: 4
-    most_configurations: 8
+  hm_implicit: {<<: *hm, benchmarks: [mnist-rota, mnist-bperm], axes: {oewc/implicit: [alpha]}}
   # cifar-perm-long has the fewest epochs at which plain SGD forgets 5 points.
   cifar_perm_forgetting:
     benchmarks: [cifar-perm]

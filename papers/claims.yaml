@@ -88,6 +88,15 @@ claims:
   text: HM still beats the others after forty tasks
   metrics: [acc, watched]
   benchmarks: [mnist-perm]
+- <<: *hm_best
+  id: hm-beats-oewc-forty-at-edge
+  experiment: hm_fig5_forty_tasks
+  ours: true
+  text: If neither steps back from its best tuning score, HM beats online EWC after forty tasks
+  metrics: [acc, watched]
+  benchmarks: [mnist-perm]
+  a: hm/edge
+  b: [oewc/edge]
 - <<: *hm_literal
   id: hm-literal-best-forty
   experiment: hm_fig5_forty_tasks

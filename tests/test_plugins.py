@@ -167,6 +167,13 @@ def test_er_ace_by_hand():
     torch.testing.assert_close(ace.model.theta, expected)
 
 
+def test_er_ace_seldom_replays_the_batch_that_it_masks():
+    ace = built("er-ace", "split-mnist", scenario="class", memory=10, batch_size=10)
+    newest = random_batch(teach(ace, [0], size=1000), 1000).x[-10:]
+    held = (ace.memory.current.x[:, None] == newest).flatten(2).all(2)
+    assert held.sum() <= 2  # 0.1 on average, where a ring holds all ten
+
+
 def test_the_manuals_port_of_observe_is_er(plugins):
     (code,) = (text for text in documented("py", "extending") if "def observe" in text)
     (plugins / "methods" / "port.py").write_text(code, "utf-8")

@@ -93,6 +93,17 @@ def test_a_searched_variant_has_runs_only_as_the_winner_of_its_search(label, nam
     assert cell.spec.settings == search["settings"] | winner | whole_test_stream
 
 
+@pytest.mark.parametrize("method", ["hm", "oewc"])
+def test_an_edge_variant_is_the_best_score_that_its_search_steps_back_from(method):
+    searches = read_tunings([REPOSITORY / "results/tuning/hm_forty_tasks.json"])
+    (search,) = (search for search in searches if search["method"] == method)
+    best = max(search["trials"], key=lambda trial: trial["score"] or 0)
+    del best["score"]
+    cells = {cell.label: cell.spec for cell in Plan.read("paper").cells("hm_fig5_forty_tasks")}
+    assert best != search["choice"]
+    assert cells[f"{method}/edge"].settings == cells[method].settings | best
+
+
 def test_the_best_readings_control_differs_only_in_frozen_calibrators():
     runs = {
         cell.label: cell.spec.settings for cell in Plan.read("paper").cells("nccl_beyond_replay")

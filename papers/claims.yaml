@@ -85,7 +85,7 @@ claims:
 - <<: *hm_best
   id: hm-best-forty
   experiment: hm_fig5_forty_tasks
-  text: HM still beats the others after forty tasks
+  text: If searches step back from divergence, HM still beats the others after forty tasks
   metrics: [acc, watched]
   benchmarks: [mnist-perm]
 - <<: *hm_best

@@ -196,12 +196,8 @@ tuning:
     step_back: true
     configurations: 4
     most_configurations: 8
-  hm_forty_tasks: &forty {<<: *hm, benchmarks: [mnist-perm], tasks: 40, settings: {meta_tasks: 50}}
-  hm_cifar:
-    benchmarks: [cifar-perm, cifar-rota, cifar-bperm]
-    axes: {ewc: [alpha], oewc: [alpha], hm: [meta_lr]}
-    configurations: 4
-    most_configurations: 8
+  hm_forty_tasks: {<<: *hm, benchmarks: [mnist-perm], tasks: 40, settings: {meta_tasks: 50}}
+  hm_cifar: {<<: *hm, benchmarks: [cifar-perm, cifar-rota, cifar-bperm]}
   hm_cifar_long: {<<: *hm, benchmarks: [cifar-perm-long]}
   hm_literal_long: {<<: *hm, benchmarks: [cifar-perm-long], axes: {hm/literal: [meta_lr]}}
   hm_literal:

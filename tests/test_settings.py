@@ -132,7 +132,7 @@ def test_a_bad_params_file_is_refused(old, new, message, tmp_path):
 
 def test_a_params_file_as_people_save_and_type_it(tmp_path):
     clean = changed("settings: {} ", "settings: {lr: 0.001} ")
-    typed = clean.replace("lr: 0.001", "lr: 1e-3").replace(" hm, ", " HM, ").replace("\n", "\r\n")
+    typed = clean.replace("0.001}", "1e-3}").replace(" hm, ", " HM, ").replace("\n", "\r\n")
     assert read(tmp_path, typed, "utf-8-sig").runs() == read(tmp_path, clean).runs()
     with pytest.raises(UserError, match="Save it as UTF-8"):
         read(tmp_path, clean, "utf-16")

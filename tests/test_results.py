@@ -69,6 +69,11 @@ def test_the_manual_says_what_was_tried_for_each_baseline_that_misses_the_paper(
     assert set(named) == set(rows.title[rows.gap < -SHORTFALL])
 
 
+def best_trial(search):
+    best = max(search["trials"], key=lambda trial: trial["score"] or 0)
+    return {key: value for key, value in best.items() if key != "score"}
+
+
 @pytest.mark.parametrize(
     ("label", "name"),
     [
@@ -87,18 +92,15 @@ def test_a_searched_variant_has_runs_only_as_the_winner_of_its_search(label, nam
         assert cell.spec not in published_runs()
         return
     (search,) = read_tunings([file])
-    winner = max(search["trials"], key=lambda trial: trial["score"] or 0)
-    del winner["score"]
     whole_test_stream = {"stream": "test", "tasks": 20, "evaluate": cell.spec.settings["evaluate"]}
-    assert cell.spec.settings == search["settings"] | winner | whole_test_stream
+    assert cell.spec.settings == search["settings"] | best_trial(search) | whole_test_stream
 
 
 @pytest.mark.parametrize("method", ["hm", "oewc"])
 def test_an_edge_variant_is_the_best_score_that_its_search_steps_back_from(method):
     searches = read_tunings([REPOSITORY / "results/tuning/hm_forty_tasks.json"])
     (search,) = (search for search in searches if search["method"] == method)
-    best = max(search["trials"], key=lambda trial: trial["score"] or 0)
-    del best["score"]
+    best = best_trial(search)
     cells = {cell.label: cell.spec for cell in Plan.read("paper").cells("hm_fig5_forty_tasks")}
     assert best != search["choice"]
     assert cells[f"{method}/edge"].settings == cells[method].settings | best

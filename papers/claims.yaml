@@ -31,6 +31,7 @@ headlines:
 - {claim: replay-beats-aided}
 - {claim: aided-ctn-passes-paper}
 - {claim: nccl-beats-replay-class-il, benchmark: split-mnist}
+- {claim: nccl-beats-replay-class-il, benchmark: split-cifar10}
 
 claims:
 - id: hm-middle-blocks-mnist

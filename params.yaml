@@ -196,29 +196,21 @@ tuning:
     step_back: true
     configurations: 4
     most_configurations: 8
-  hm_forty_tasks: {<<: *hm, benchmarks: [mnist-perm], tasks: 40, settings: {meta_tasks: 50}}
+  hm_forty_tasks: &forty {<<: *hm, benchmarks: [mnist-perm], tasks: 40, settings: {meta_tasks: 50}}
   hm_cifar: {<<: *hm, benchmarks: [cifar-perm, cifar-rota, cifar-bperm]}
   hm_cifar_long: {<<: *hm, benchmarks: [cifar-perm-long]}
   hm_literal_long: {<<: *hm, benchmarks: [cifar-perm-long], axes: {hm/literal: [meta_lr]}}
   hm_literal:
+    <<: *hm
     benchmarks: [mnist-perm, mnist-rota, mnist-bperm, cifar-perm, cifar-rota, cifar-bperm]
     axes: {hm/literal: [meta_lr]}
-    configurations: 4
-    most_configurations: 8
-  hm_literal_forty_tasks:
-    benchmarks: [mnist-perm]
-    tasks: 40
-    settings: {meta_tasks: 50}
-    axes: {hm/literal: [meta_lr]}
-    configurations: 4
-    most_configurations: 8
+  hm_literal_forty_tasks: {<<: *forty, axes: {hm/literal: [meta_lr]}}
   hm_other_readings:
+    <<: *hm
     benchmarks: [mnist-perm]
     axes:
       {hm/two-layers: [meta_lr], oewc/two-layers: [alpha], hm/batch-fisher: [meta_lr],
        hm/scalar-target: [meta_lr], hm/adam: [meta_lr]}
-    configurations: 4
-    most_configurations: 8
   hm_stable_step:
     <<: *hm
     benchmarks: [mnist-perm]

@@ -96,6 +96,12 @@ def test_a_searched_variant_has_runs_only_as_the_winner_of_its_search(label, nam
     assert cell.spec.settings == search["settings"] | best_trial(search) | whole_test_stream
 
 
+def test_published_searches_have_the_seeds_that_the_settings_ask_for():
+    planned = Plan.read("paper").params.tuning
+    for search in read_tunings(sorted(REPOSITORY.glob("results/tuning/*.json"))):
+        assert search["seeds"] == planned[search["search"]].seeds, search["search"]
+
+
 @pytest.mark.parametrize("method", ["hm", "oewc"])
 def test_an_edge_variant_is_the_best_score_that_its_search_steps_back_from(method):
     searches = read_tunings([REPOSITORY / "results/tuning/hm_forty_tasks.json"])

@@ -42,7 +42,7 @@ def test_every_cell_is_the_run_of_its_label_and_of_its_settings_spelt_out():
 
 
 def test_published_choices_reach_the_command():
-    assert asked("mnist-perm", "hm/literal").settings["meta_lr"] == 5e-6
+    assert asked("mnist-perm", "hm/literal").settings["meta_lr"] == 1.5e-6
     assert asked("mnist-perm", "hm", meta_base="literal") == asked("mnist-perm", "hm/literal")
     [forty] = (c.spec for c in Plan.read("paper").cells("hm_fig5_forty_tasks") if c.label == "hm")
     assert asked("mnist-perm", "hm", Tasks="40", meta_tasks=50) == forty
@@ -84,7 +84,7 @@ def test_a_finished_search_applies_before_it_is_published(tmp_path, monkeypatch)
 
 def test_the_command_takes_variants_and_nothing_else_from_params(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert asked("mnist-perm", "hm/literal").settings["meta_lr"] == 5e-6  # the bundled ones
+    assert asked("mnist-perm", "hm/literal").settings["meta_lr"] == 1.5e-6  # the bundled ones
     (tmp_path / "params.yaml").write_text(
         "seeds: x\nsettings: {lr: 9}\nvariants: {er/big: {memory: 99}}"
     )

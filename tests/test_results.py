@@ -188,3 +188,8 @@ def test_results_and_figures_stay_small():
         f for part in ("results", "figures", "notebooks") for f in REPOSITORY.glob(f"{part}/**/*.*")
     ]
     assert sum(file.stat().st_size for file in files) < 25e6
+
+
+def test_the_memory_table_lists_sizes_in_order_whichever_have_been_run():
+    table = (REPOSITORY / "figures" / "nccl_fig2_memory_table.md").read_text("utf-8")
+    assert "| 50 | 100 | 150 | 200 | 250 | no memory |" in table.splitlines()[0]

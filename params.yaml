@@ -179,6 +179,8 @@ variants:
     {<<: *best, augment: crop-flip, crop_padding: 4, average: 0.99, lr: 0.03, steps: 2}
   ctn/aided:  # the winner of cifar_aids_ctn
     {augment: crop-flip, crop_padding: 2, average: 0.998, lr: 0.01, steps: 4, distill: 20}
+  ctn/separate: {replay_pass: separate}
+  nccl/separate: {replay_pass: separate}
   er/memory-batch: {current: memory}
   er-distill/memory-batch: {current: memory}
   nccl/class-il: {scenario: class}

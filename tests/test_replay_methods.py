@@ -235,3 +235,37 @@ def test_work_and_live_tensors_stay_flat_over_fifty_tasks(method):
         *state_of(learner)["method"].get("memory", {"slots": {}})["slots"].values(),
     ]
     assert not any(value.requires_grad for value in kept if isinstance(value, torch.Tensor))
+
+
+@pytest.mark.parametrize("method", ["er-distill", "ctn", "nccl"])
+def test_a_separate_pass_has_nothing_to_distil_until_the_weights_move(method):
+    def pull(replay_pass):
+        """How far distillation moves the first step of task 2, which replays all of task 1."""
+        ends = []
+        for distill in (0, 100):
+            settings = {"replay": 10, "replay_pass": replay_pass, "distill": distill}
+            learner = teach(built(method, "split-cifar", **settings), range(2), finish=False)
+            learner.update(random_batch(learner, 10, 1))
+            ends.append(learner.model.theta)
+        return torch.dist(*ends)
+
+    assert pull("separate") < 1e-4
+    assert pull("joint") > 1e-2
+
+
+def test_a_separate_pass_adds_the_gradients_of_two_batches():
+    settings = {"replay": 10, "replay_pass": "separate", "distill": 0, "lr": 0.1}
+    method = teach(built("er-distill", "split-cifar", **settings), range(2), finish=False)
+    batch, model = random_batch(method, 10, 1), method.model
+    expected = model.theta - 0.1 * (model.gradient(batch) + model.gradient(method.memory.past))
+    method.update(batch)
+    torch.testing.assert_close(model.theta, expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("inner_loss", ["sum", "union"])
+def test_without_batchnorm_a_separate_pass_changes_nothing(inner_loss):
+    joint, separate = (
+        teach(built("nccl", replay_pass=kind, inner_loss=inner_loss, distill=10), range(3))
+        for kind in ("joint", "separate")
+    )
+    torch.testing.assert_close(separate.model.theta, joint.model.theta, atol=1e-5, rtol=0)

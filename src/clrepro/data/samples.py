@@ -1,7 +1,7 @@
 """Batches, and the views of a dataset that they are cut from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
@@ -40,6 +40,11 @@ class Batch:
     def union(self, other: "Batch") -> "Batch":
         """One batch whose loss is the mean over the samples of both."""
         return concatenate([self, other])
+
+    def split(self, row: int) -> tuple["Batch", "Batch"]:
+        """Two batches whose losses add up to this one's."""
+        first, rest = self._weights(1.0).tensor_split([row])
+        return replace(self[:row], weight=first), replace(self[row:], weight=rest)
 
     def _weights(self, factor: float) -> Tensor:
         if self.weight is None:

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from clrepro.data.samples import Batch, Source
@@ -17,6 +18,7 @@ class ERDistill(Replay):
         distill: Weight = 10.0  # the weight of KL(stored ‖ current), per sample
         replay_from: Literal["past"] = "past"  # a task's logits are stored at its end
         temperature: Rate = 5.0
+        replay_pass: Literal["joint", "separate"] = "joint"  # what BatchNorm sees; reading N13
 
     settings: Settings
 
@@ -28,10 +30,22 @@ class ERDistill(Replay):
             return s.distill * kl_divergence(old.stored, logits[-len(old) :], s.temperature)
 
         extra = distillation if len(old) and s.distill else None
-        self.model.step(self.combine(batch, old), s.lr, extra)
+        both = self.combine(batch, old)
+        if s.replay_pass == "joint" or not len(old):
+            return self.model.step(both, s.lr, extra)
+        new, replayed = both.split(len(batch))
+        self.model.descend(self.model.gradient(new) + self.model.gradient(replayed, extra), s.lr)
 
     def combine(self, batch: Batch, old: Batch) -> Batch:
         return batch.plus(old)
+
+    def store_logits(self, batch: Batch) -> None:
+        """A separate pass normalises replayed samples by their own statistics, so this does too."""
+        if self.settings.replay_pass == "joint" or len(batch) < 2 or batch.stored is None:
+            return super().store_logits(batch)
+        self.model.count(len(batch), backward=False)
+        with self.model.keeping_statistics(), torch.no_grad():
+            batch.stored.copy_(self.model.logits(batch))
 
     def end_task(self, data: Source) -> None:
         self.store_logits(self.memory.current)

@@ -57,6 +57,8 @@ VARIANT_TITLES = {
     "nccl/best": "NCCL (best reading)",
     "nccl/best-frozen": "NCCL (best reading, frozen)",
     "nccl/aided": "NCCL (best reading, aided)",
+    "nccl/separate": "NCCL (separate passes)",
+    "ctn/separate": "CTN (separate passes)",
     "oewc/decades": "OEWC (explicit step)",
     "oewc/implicit-decades": "OEWC (implicit step)",
     "kfac/decades": "K-FAC (implicit step)",

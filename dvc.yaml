@@ -73,7 +73,7 @@ stages:
   train_nccl:
     foreach:
       [nccl_table1_parameters, nccl_table2_benchmarks, nccl_fig2_memory, nccl_table3_ccll, nccl_beyond_replay,
-       nccl_replay_ladder]
+       nccl_replay_ladder, nccl_replay_passes]
     do:
       <<: *train
       deps:
@@ -110,6 +110,7 @@ stages:
       - nccl_readings
       - nccl_beyond_replay
       - nccl_replay_ladder
+      - nccl_replay_passes
       - nccl_class_incremental
     do:
       cmd: clrepro stage notebook build/${profile} ${item}
@@ -148,5 +149,6 @@ plots:
   - build/${profile}/figures/nccl_fig2_memory/nccl_fig2_memory.png
   - build/${profile}/figures/nccl_readings/nccl_readings.png
   - build/${profile}/figures/nccl_replay_ladder/nccl_replay_ladder.png
+  - build/${profile}/figures/nccl_replay_passes/nccl_replay_passes.png
   - build/${profile}/figures/nccl_table2_benchmarks/nccl_table2_benchmarks.png
   - build/${profile}/figures/nccl_table3_ccll/nccl_table3_ccll_plot.png

@@ -122,6 +122,12 @@ experiments:
     seeds: {split-cifar: 5, nccl/aided: 3, ctn/aided: 3}
     demo: {seeds: 1}
 
+  nccl_replay_passes:
+    benchmarks: [split-cifar, split-miniimagenet]
+    methods: [ctn, ctn/separate, nccl, nccl/separate]
+    seeds: 3
+    demo: {seeds: 1}
+
   nccl_class_incremental:
     benchmarks: [split-mnist, split-cifar10]
     methods: [nccl/class-il, nccl/class-il-frozen, er/class-il, derpp/class-il, er-ace/class-il]

@@ -354,3 +354,16 @@ claims:
 - {<<: *ladder, id: replay-beats-aided, text: "With the same aids, plain replay beats NCCL and CTN", a: er-distill/aided, b: [nccl/aided, ctn/aided]}
 - {<<: *replay_passes, id: aided-nccl-passes-paper, text: "With those aids, NCCL passes its paper's number", a: nccl/aided}
 - {<<: *replay_passes, id: aided-ctn-passes-paper, text: "With those aids, CTN passes the paper's number for NCCL", a: ctn/aided}
+
+- &passes
+  id: separate-passes-keep-more
+  experiment: nccl_replay_passes
+  ours: true
+  text: With separate passes, CTN forgets less
+  test: beats
+  metrics: [fm]
+  benchmarks: [split-cifar, split-miniimagenet]
+  a: ctn/separate
+  b: [ctn]
+- {<<: *passes, id: separate-passes-help-nccl, text: Separate passes help NCCL, metrics: [acc], a: nccl/separate, b: [nccl]}
+- {<<: *passes, id: nccl-beats-ctn-separate, text: "With separate passes, NCCL beats CTN", metrics: [acc], a: nccl/separate, b: [ctn/separate]}

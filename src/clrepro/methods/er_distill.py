@@ -32,9 +32,11 @@ class ERDistill(Replay):
         extra = distillation if len(old) and s.distill else None
         both = self.combine(batch, old)
         if s.replay_pass == "joint" or not len(old):
-            return self.model.step(both, s.lr, extra)
-        new, replayed = both.split(len(batch))
-        self.model.descend(self.model.gradient(new) + self.model.gradient(replayed, extra), s.lr)
+            self.model.step(both, s.lr, extra)
+        else:
+            incoming, replayed = both.split(len(batch))
+            g = self.model.gradient(incoming) + self.model.gradient(replayed, extra)
+            self.model.descend(g, s.lr)
 
     def combine(self, batch: Batch, old: Batch) -> Batch:
         return batch.plus(old)
@@ -42,7 +44,8 @@ class ERDistill(Replay):
     def store_logits(self, batch: Batch) -> None:
         """A separate pass normalises replayed samples by their own statistics, so this does too."""
         if self.settings.replay_pass == "joint" or len(batch) < 2 or batch.stored is None:
-            return super().store_logits(batch)
+            super().store_logits(batch)
+            return
         self.model.count(len(batch), backward=False)
         with self.model.keeping_statistics(), torch.no_grad():
             batch.stored.copy_(self.model.logits(batch))

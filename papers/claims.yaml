@@ -21,6 +21,7 @@ headlines:
 - {claim: hm-beats-constant-when-stable}
 - {claim: nccl-best, benchmark: pmnist}
 - {claim: nccl-best, benchmark: split-cifar}
+- {claim: nccl-best, benchmark: split-miniimagenet}
 - {claim: best-reading-passes-paper}
 - {claim: best-reading-beats-ctn}
 - {claim: best-reading-beats-replay}

@@ -93,7 +93,9 @@ def test_a_searched_variant_has_runs_only_as_the_winner_of_its_search(label, nam
         return
     (search,) = read_tunings([file])
     whole_test_stream = {"stream": "test", "tasks": 20, "evaluate": cell.spec.settings["evaluate"]}
-    assert cell.spec.settings == search["settings"] | best_trial(search) | whole_test_stream
+    winner = search["settings"] | best_trial(search) | whole_test_stream
+    # Settings added since the search take their defaults, as in a record.
+    assert cell.spec.settings == method_class(cell.spec.method).Settings(**winner).model_dump()
 
 
 def test_published_searches_have_the_seeds_that_the_settings_ask_for():

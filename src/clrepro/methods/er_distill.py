@@ -42,13 +42,15 @@ class ERDistill(Replay):
         return batch.plus(old)
 
     def store_logits(self, batch: Batch) -> None:
-        """A separate pass normalises replayed samples by their own statistics, so this does too."""
-        if self.settings.replay_pass == "joint" or len(batch) < 2 or batch.stored is None:
-            super().store_logits(batch)
+        """Write the logits of a view of the memory into it."""
+        if not len(batch) or batch.stored is None:
             return
-        self.model.count(len(batch), backward=False)
-        with self.model.keeping_statistics(), torch.no_grad():
-            batch.stored.copy_(self.model.logits(batch))
+        if self.settings.replay_pass == "joint" or len(batch) < 2:
+            batch.stored.copy_(self.model.predict(batch))
+        else:  # normalised by their own statistics, as a separate pass will be
+            self.model.count(len(batch), backward=False)
+            with self.model.keeping_statistics(), torch.no_grad():
+                batch.stored.copy_(self.model.logits(batch))
 
     def end_task(self, data: Source) -> None:
         self.store_logits(self.memory.current)

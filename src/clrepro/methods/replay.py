@@ -59,11 +59,6 @@ class Episodic(Method):
     def samples_held(self, recent: Batch) -> Batch:
         return self.memory.everything if len(self.memory.everything) > 1 else recent
 
-    def store_logits(self, batch: Batch) -> None:
-        """Write the evaluation-mode logits of a view of the memory into it."""
-        if len(batch) and batch.stored is not None:
-            batch.stored.copy_(self.model.predict(batch))
-
     @classmethod
     def check_settings(cls, s: Any) -> None:
         super().check_settings(s)

@@ -31,13 +31,12 @@ seal: $(READY)
 lab: $(READY)
 	.venv/bin/python -m jupyterlab notebooks/00_start_here.ipynb --ServerApp.root_dir=. $(FLAGS)
 
-# `make CONDA=` takes the pip route even where conda is installed.
+# `make CONDA=` takes the system's Python even where conda is installed.
 $(READY): environment.yml pyproject.toml
 ifneq ($(CONDA),)
 	$(CONDA) env create --yes --quiet --prefix "$(CURDIR)/.venv" --file environment.yml
-	.venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 else
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	.venv/bin/python -m pip install --quiet --editable ".[dev]"
 endif
 	touch $@

@@ -15,9 +15,8 @@ from avalanche.models import MultiTaskModule
 from avalanche.training import EWC, GEM, Naive
 from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
 from avalanche.training.storage_policy import ExperienceBalancedBuffer
+from resnet import ResNet18  # ours, without the package, which needs a later Python
 from torch import nn
-
-from clrepro.models.resnet import ResNet18
 
 DEVICE = [*sys.argv[2:], "cpu"][0]
 

@@ -45,8 +45,8 @@ WORKLOADS = [
 ]
 
 
-def last_line(*command):
-    path = os.pathsep.join(filter(None, [str(HERE.parent / "src"), os.getenv("PYTHONPATH")]))
+def last_line(*command, imports="src"):
+    path = os.pathsep.join(filter(None, [str(HERE.parent / imports), os.getenv("PYTHONPATH")]))
     env = os.environ | ONE_THREAD | {"PYTHONPATH": path}
     done = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
@@ -59,7 +59,8 @@ def ours(benchmark, method, **settings):
 
 
 def avalanche(python, workload):
-    return last_line(python, HERE / "avalanche_side.py", workload, DEVICE)
+    script = HERE / "avalanche_side.py"
+    return last_line(python, script, workload, DEVICE, imports="src/clrepro/models")
 
 
 def quickest(runs):

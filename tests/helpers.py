@@ -151,7 +151,7 @@ def edit_params(folder, change):
 def documented(language, page="*"):
     """The fenced blocks of one language in the README and the manual."""
     pages = sorted([*REPOSITORY.glob(f"{page}.md"), *REPOSITORY.glob(f"docs/{page}.md")])
-    text = "\n".join(path.read_text(encoding="utf-8") for path in pages)
+    text = "\n".join(path.read_text() for path in pages)
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 

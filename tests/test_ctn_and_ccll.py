@@ -29,7 +29,8 @@ def test_ctns_outer_step_descends_the_held_out_loss_and_clips():
     before = loss()
     ctn.outer_step(rounds=2)
     # A step of −(η/2)·g lowers the loss by (η/2)·|g|², which is |step|² · 2/η.
-    assert before - loss() == pytest.approx((ctn.model.phi - phi).square().sum() * 200, rel=0.05)
+    squared_step = (ctn.model.phi - phi).square().sum().item()
+    assert before - loss() == pytest.approx(squared_step * 200, rel=0.05)
     ctn.model.network.base.layers[-1].weight.data *= 1e4
     phi = ctn.model.phi.clone()
     ctn.outer_step(rounds=2)

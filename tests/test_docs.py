@@ -14,7 +14,7 @@ from clrepro.data.benchmarks import BENCHMARKS
 from clrepro.methods import BUILT_IN, method_class
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
 @pytest.mark.parametrize("command", documented_commands("clrepro run"), ids=" ".join)
@@ -36,7 +36,7 @@ def test_papermill_chooses_methods_width_and_format(tmp_path):
     (command,) = documented_commands("papermill")
     subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, check=True, capture_output=True)
     scratch = tmp_path / "build" / "scratch"
-    svg = (scratch / "hm_fig4_mnist.svg").read_text(encoding="utf-8")
+    svg = (scratch / "hm_fig4_mnist.svg").read_text()
     assert 'width="244.8pt"' in svg  # 3.4 inches
     assert "OEWC" in svg
     assert "IMM" not in svg
@@ -52,5 +52,5 @@ def test_every_command_method_and_setting_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

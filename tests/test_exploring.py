@@ -104,7 +104,7 @@ def test_a_live_run_needs_no_pipeline_and_overwrites_no_real_figure(project):
     real = (scratch / "hm_transfer.pdf").read_bytes()
     execute(notebook, project / "out.ipynb", profile="live")
     assert (scratch / "hm_transfer.pdf").read_bytes() == real
-    table = (scratch / "demo" / "hm_transfer_table.md").read_text(encoding="utf-8")
+    table = (scratch / "demo" / "hm_transfer_table.md").read_text()
     assert table.count(" | 2 | ") == 8
     assert "DEMO" in table
     streams = [o for o in outputs("out.ipynb") if o.output_type == "stream"]
@@ -129,7 +129,7 @@ def test_a_filter_changes_no_finding_and_a_title_stays_text(project):
         outputs(f)[-1].data["text/markdown"] for f in ("out.ipynb", f"notebooks/{name}.ipynb")
     ]
     assert verdicts[0].partition("controls")[0] == verdicts[1].partition("controls")[0]
-    table = (project / "build" / "scratch" / f"{name}.md").read_text(encoding="utf-8")
+    table = (project / "build" / "scratch" / f"{name}.md").read_text()
     assert len(table.splitlines()) == 2 + 3
     assert "**" not in table  # none of these three is the best
     assert "<b>" not in table

@@ -112,10 +112,10 @@ def test_each_notebook_writes_its_figures_or_tables_marked_as_a_demo(project, ex
         assert b"/FontFile2" in figure.read_bytes()
         assert figure.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
     for table in tables:
-        assert "DEMO" in table.read_text(encoding="utf-8")
-        assert "DEMO" in table.with_suffix(".md").read_text(encoding="utf-8")
+        assert "DEMO" in table.read_text()
+        assert "DEMO" in table.with_suffix(".md").read_text()
     for file in figures + tables:
-        rows = csv.DictReader(file.with_suffix(".csv").read_text(encoding="utf-8").splitlines())
+        rows = csv.DictReader(file.with_suffix(".csv").read_text().splitlines())
         assert {row["caveat"] for row in rows} == {"demo"}
 
 
@@ -129,13 +129,14 @@ def test_every_method_leaves_a_checkpoint_that_loads(project):
 
 def test_skipped_and_diverged_cells_say_so(project):
     def lines(name):
-        return (project.build / "figures" / name).read_text(encoding="utf-8").splitlines()
+        return (project.build / "figures" / name).read_text().splitlines()
 
     table2 = lines("nccl_table2_benchmarks/nccl_table2_benchmarks.md")
     assert "CORe50" not in table2[0]
-    assert "Not run: all of Split CORe50" in (
-        project.build / "notebooks/nccl_table2_benchmarks.ipynb"
-    ).read_text("utf-8")
+    assert (
+        "Not run: all of Split CORe50"
+        in (project.build / "notebooks/nccl_table2_benchmarks.ipynb").read_text()
+    )
     sweep = lines("hm_constant_alpha/hm_constant_alpha_table.md")
     assert ["1e+30" in line for line in sweep if "1 diverged" in line] == [True]
 
@@ -154,23 +155,24 @@ def test_runs_use_the_retuned_settings(project):
 
 def test_plugins_are_rows_like_any_other(project):
     figures = project.build / "figures"
-    assert "| SI | 1 |" in (figures / "hm_fig4_mnist/hm_fig4_mnist_table.md").read_text("utf-8")
-    assert "mnist-rota,si,0," in (figures / "hm_fig4_mnist/hm_fig4_mnist.csv").read_text("utf-8")
-    assert "| Permuted noise | OEWC | 1 |" in (
-        figures / "hm_transfer/hm_transfer_table.md"
-    ).read_text("utf-8")
+    assert "| SI | 1 |" in (figures / "hm_fig4_mnist/hm_fig4_mnist_table.md").read_text()
+    assert "mnist-rota,si,0," in (figures / "hm_fig4_mnist/hm_fig4_mnist.csv").read_text()
+    assert (
+        "| Permuted noise | OEWC | 1 |"
+        in (figures / "hm_transfer/hm_transfer_table.md").read_text()
+    )
 
 
 def test_export_writes_one_page_and_marks_demo_numbers(project):
     assert clrepro("export", cwd=project.root, env=project.env).returncode == 0
-    page = (project.build / "report.html").read_text(encoding="utf-8")
+    page = (project.build / "report.html").read_text()
     assert all(f'href="#{name}"' in page and f'id="{name}"' in page for name in EXPERIMENTS)
     assert "<math" in page
     assert not re.search(r'<(script|link)|src="(?!data:)|href="(?!#|https:)', page)
     assert all(f'id="{anchor}"' in page for anchor in re.findall(r'href="#(.*?)"', page))
     assert page.count("data:image/png") >= len(list(project.build.glob("figures/*/*.png")))
     macro = r"hm_fig4_mnist:mnist-perm:hm:acc}\\endcsname{[\d.]+ \(demo\)}"
-    assert re.search(macro, (project.build / "macros.tex").read_text(encoding="utf-8"))
+    assert re.search(macro, (project.build / "macros.tex").read_text())
 
 
 def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
@@ -233,7 +235,7 @@ def test_the_manuals_dvc_commands(project):
         return subprocess.check_output(command, cwd=project.root, env=env, text=True)
 
     def plots():
-        return (project.root / "dvc_plots" / "index.html").read_text("utf-8")
+        return (project.root / "dvc_plots" / "index.html").read_text()
 
     before = project.stored_runs()
     metrics, _, _, table, _ = (dvc(*words[1:]) for words in documented_commands("dvc", "paper"))

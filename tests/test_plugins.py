@@ -90,7 +90,7 @@ def test_an_edited_plugin_is_used_at_once_and_only_then(plugins):
         first["provenance"]["stream"]
         == run("mnist-perm", "hm", samples=400)["provenance"]["stream"]
     )
-    file.write_text(file.read_text("utf-8").replace("g + 2 *", "g + 9 *"), "utf-8")
+    file.write_text(file.read_text().replace("g + 2 *", "g + 9 *"))
     assert run("mnist-perm", "si", samples=400)["accuracy"] != first["accuracy"]
 
 
@@ -176,7 +176,7 @@ def test_er_ace_seldom_replays_the_batch_that_it_masks():
 
 def test_the_manuals_port_of_observe_is_er(plugins):
     (code,) = (text for text in documented("py", "extending") if "def observe" in text)
-    (plugins / "methods" / "port.py").write_text(code, "utf-8")
+    (plugins / "methods" / "port.py").write_text(code)
     ported, er = (
         teach(built(name, "split-cifar", steps=1, lr=1e-3), range(2)) for name in ("port", "er")
     )

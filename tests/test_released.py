@@ -74,7 +74,7 @@ def test_its_params_and_search_still_plan_the_same_runs():
 
 
 def test_a_plugins_own_momentum_is_not_applied_twice(tmp_path):
-    text = (RELEASED / "plugins/methods/pull.py").read_text("utf-8")
+    text = (RELEASED / "plugins/methods/pull.py").read_text()
     own = "strength: float = 0.5\n        momentum: float = 0.9\n        init: float = 2"
     (tmp_path / "plugins/methods/own.py").write_text(text.replace("strength: float = 0.5", own))
     pull, own = (clrepro.run("pmnist", name, tasks=2, samples=40)[0] for name in ("pull", "own"))

@@ -252,4 +252,4 @@ def test_a_caption_counts_only_the_runs_of_its_own_figure(tmp_path):
     page = Page("hm_beyond_kfac", given | {"width": "double", "font_size": 8})
     figure, _ = page.subplots(1, 1, height=1)
     page.save(figure, page.results(), "K-FAC.", labels=["kfac/decades"])
-    assert (tmp_path / "hm_beyond_kfac.txt").read_text("utf-8") == "K-FAC. Seeds: 3.\n"
+    assert (tmp_path / "hm_beyond_kfac.txt").read_text() == "K-FAC. Seeds: 3.\n"

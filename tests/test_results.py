@@ -24,7 +24,7 @@ def project(monkeypatch):
 
 def test_summaries_report_and_readme_follow_from_the_records():
     for path, text in documents(REPOSITORY).items():
-        assert path.read_text(encoding="utf-8") == text, f"{path.name} is stale: run `make figures`"
+        assert path.read_text() == text, f"{path.name} is stale: run `make figures`"
 
 
 def test_published_records_are_on_protocol_and_name_a_clean_commit():
@@ -64,7 +64,7 @@ def test_every_split_cifar_row_has_the_runs_for_a_verdict(table):
 
 def test_the_manual_says_what_was_tried_for_each_baseline_that_misses_the_paper():
     rows = shortfalls(results()).query("benchmark == 'split-cifar' and label != 'nccl'")
-    manual = (REPOSITORY / "docs/nccl.md").read_text(encoding="utf-8")
+    manual = (REPOSITORY / "docs/nccl.md").read_text()
     named = re.findall(r"\*\*(.+) still misses the paper\*\*", manual)
     assert set(named) == set(rows.title[rows.gap < -SHORTFALL])
 
@@ -171,9 +171,7 @@ def test_figures_redraw_with_no_display_data_or_training(tmp_path, monkeypatch, 
     assert drawn == committed | {"hm_fig4_mnist_mine.pdf"}
     for file in (tmp_path / "figures").iterdir():
         if file.suffix in (".csv", ".md", ".tex", ".txt"):  # images depend on Matplotlib's version
-            assert file.read_text("utf-8") == (REPOSITORY / "figures" / file.name).read_text(
-                "utf-8"
-            )
+            assert file.read_text() == (REPOSITORY / "figures" / file.name).read_text()
     for notebook in tmp_path.glob("notebooks/*.ipynb"):
         assert text_of(notebook) == text_of(REPOSITORY / "notebooks" / notebook.name)
         assert text_of(notebook) or notebook.stem == "explorer"
@@ -193,5 +191,5 @@ def test_results_and_figures_stay_small():
 
 
 def test_the_memory_table_lists_sizes_in_order_whichever_have_been_run():
-    table = (REPOSITORY / "figures" / "nccl_fig2_memory_table.md").read_text("utf-8")
+    table = (REPOSITORY / "figures" / "nccl_fig2_memory_table.md").read_text()
     assert "| 50 | 100 | 150 | 200 | 250 | no memory |" in table.splitlines()[0]

@@ -13,7 +13,7 @@ from clrepro.runs.experiments import Plan
 from clrepro.runs.project import set_profile
 from clrepro.runs.spec import resolve
 
-PARAMS = (REPOSITORY / "params.yaml").read_text(encoding="utf-8")
+PARAMS = (REPOSITORY / "params.yaml").read_text()
 HUGE_SWEEP = {key: list(range(1, 101)) for key in ("lr", "samples", "steps")}
 ALIASES = f"[&a0 [0], {', '.join(f'&a{i + 1} [' + f'*a{i}, ' * 10 + ']' for i in range(10))}]"
 
@@ -161,9 +161,9 @@ def test_only_a_change_to_the_protocol_counts_as_a_departure(tmp_path):
     assert departures() == {("tasks", 3)}
 
     file = copy_project(tmp_path, "params.yaml", "papers") / "papers" / "protocols.yaml"
-    file.write_text("# A comment changes nothing.\n" + file.read_text("utf-8"), "utf-8")
+    file.write_text("# A comment changes nothing.\n" + file.read_text())
     assert departures() == set()
-    file.write_text(file.read_text("utf-8").replace("{block: 4}", "{block: 7}"), "utf-8")
+    file.write_text(file.read_text().replace("{block: 4}", "{block: 7}"))
     stamped = [cell.spec for cell in Plan.read("paper").cells("hm_fig4_mnist") if cell.departures]
     assert {(spec.benchmark, spec.settings["block"]) for spec in stamped} == {("mnist-bperm", 7)}
 

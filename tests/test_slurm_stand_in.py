@@ -56,7 +56,7 @@ def test_a_job_asks_for_requeueing_and_a_sites_options_and_inherits_no_allocatio
 @pytest.mark.parametrize("options", [{"gpus": 1}, {"options": {"gres": "gpu:a100:1"}}])
 def test_gpu_jobs_on_a_cpu_build_are_refused(options, cluster, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)
-    with pytest.raises(UserError, match="CONDA_OVERRIDE_CUDA"):
+    with pytest.raises(UserError, match="CPU build"):
         slurm.submit(entries(), site(**options))
     assert not (cluster / "job.sh").exists()
 

@@ -1,4 +1,4 @@
-"""The `clrepro` command. Imports wait until a command needs them, so that --help is instant."""
+"""The `clrepro` command. Imports are lazy, so that --help is instant."""
 
 import atexit
 import gc
@@ -7,13 +7,29 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from clrepro.errors import UserError, choose
+lazy from clrepro import comparison
+lazy from clrepro.api import execution_of, run_specs
+lazy from clrepro.metrics import average_accuracy
+lazy from clrepro.paths import store_root
+lazy from clrepro.report.claims import short_of_runs
+lazy from clrepro.report.export import export as export_page
+lazy from clrepro.report.redraw import notebook_stage, redraw
+lazy from clrepro.report.stats import FEWEST_RUNS
+lazy from clrepro.runs import local, slurm, stages
+lazy from clrepro.runs.estimate import overview
+lazy from clrepro.runs.execute import RunsFailed, missing, sweep
+lazy from clrepro.runs.experiments import Plan
+lazy from clrepro.runs.project import reproduce
+lazy from clrepro.runs.publish import publish as publish_runs
+lazy from clrepro.runs.store import Store
+lazy from clrepro.runs.verify import verify as verify_runs
+lazy from clrepro.settings.strict import parse_yaml
 
 app = typer.Typer(
     help="Replicate two continual-learning papers, HM and NCCL.",
@@ -47,10 +63,6 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print each record on a line.")] = False,
 ) -> None:
     """Run one method on one benchmark, or fetch the runs from the store."""
-    from clrepro.api import execution_of, run_specs
-    from clrepro.runs.execute import RunsFailed, sweep
-    from clrepro.runs.store import Store
-
     specs = run_specs(benchmark, method, profile, parse_seeds(seeds), parse_settings(assignments))
     show = json.dumps if as_json else _one_line
     records = {}
@@ -80,9 +92,6 @@ def compare(
 ) -> None:
     """Train what is missing, and print a method beside the published ones, with differences."""
     form, settings = choose("format", form, ["md", "latex", "csv"]), parse_settings(assignments)
-    from clrepro import comparison
-    from clrepro.runs import local
-
     options: dict[str, Any] = {"profile": profile, "against": against, "device": device}
     options["seeds"] = seeds and parse_seeds(seeds)
     options["jobs"] = local.workers(comparison.execution_of(jobs, device))
@@ -94,12 +103,6 @@ def compare(
 @app.command()
 def plan(profile: Profile = None, device: Annotated[str | None, typer.Option()] = None) -> None:
     """List the runs that are done and left, with a time measured on this machine."""
-    from clrepro.report.claims import short_of_runs
-    from clrepro.report.stats import FEWEST_RUNS
-    from clrepro.runs.estimate import overview
-    from clrepro.runs.experiments import Plan
-    from clrepro.runs.store import Store
-
     planned = Plan.read(profile).checked()
     judged = planned.params.profile == "paper" and planned.published()
     print(overview(planned, Store(), device, short_of_runs() if judged else set(), FEWEST_RUNS))
@@ -108,16 +111,12 @@ def plan(profile: Profile = None, device: Annotated[str | None, typer.Option()] 
 @app.command()
 def fetch(profile: Profile = None) -> None:
     """Download and convert the datasets, and fetch pretrained weights."""
-    from clrepro.paths import store_root
-
     print(f"The data for {len(_remaining(profile)[0])} remaining runs are in {store_root()}.")
 
 
 @app.command()
 def submit(profile: Profile = None) -> None:
     """Submit every missing run to Slurm, without waiting."""
-    from clrepro.runs import slurm
-
     jobs = slurm.submit(*_remaining(profile))
     print(f"Submitted {len(jobs)} runs. When they have ended, `dvc repro` collects them.")
 
@@ -125,8 +124,6 @@ def submit(profile: Profile = None) -> None:
 @app.command()
 def repro(profile: Profile = None) -> None:
     """Run the whole pipeline with DVC, in the project or an empty folder."""
-    from clrepro.runs.project import reproduce
-
     raise typer.Exit(reproduce(profile))
 
 
@@ -138,9 +135,7 @@ def publish(
     replace: Annotated[bool, typer.Option(help="Allow what is published to change.")] = False,
 ) -> None:
     """Add finished paper-profile runs and tuned settings to results/."""
-    from clrepro.runs.publish import publish
-
-    print(publish(sources or [], replace))
+    print(publish_runs(sources or [], replace))
 
 
 @app.command()
@@ -150,10 +145,7 @@ def verify(
     device: Device = "auto",
 ) -> None:
     """Rerun published records, and compare the accuracies."""
-    from clrepro.api import execution_of
-    from clrepro.runs.verify import verify
-
-    report, agreed = verify(records or [], execution_of(jobs, device))
+    report, agreed = verify_runs(records or [], execution_of(jobs, device))
     print(report)
     raise typer.Exit(0 if agreed else 1)
 
@@ -163,8 +155,6 @@ def figures(
     lessons: Annotated[bool, typer.Option(help="Run the start and method notebooks too.")] = False,
 ) -> None:
     """Redraw figures/, the notebooks' outputs, the summaries and the report from results/."""
-    from clrepro.report.redraw import redraw
-
     redraw(lessons)
 
 
@@ -173,9 +163,7 @@ def export(
     profile: Annotated[str | None, typer.Option(help="demo, paper or published.")] = None,
 ) -> None:
     """Write the executed notebooks as one web page, and their numbers as LaTeX macros."""
-    from clrepro.report.export import export
-
-    print(*export(profile), sep="\n")
+    print(*export_page(profile), sep="\n")
 
 
 @app.command(hidden=True)
@@ -186,16 +174,12 @@ def stage(kind: str, build: Path, name: Annotated[str | None, typer.Argument()] 
     # among its imports, as it loads them and again as it ends.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    home = import_module("clrepro.report.redraw" if kind == "notebook" else "clrepro.runs.stages")
-    getattr(home, f"{kind}_stage")(build, *([name] if name else []))
+    work: Any = notebook_stage if kind == "notebook" else getattr(stages, f"{kind}_stage")
+    work(build, *([name] if name else []))
 
 
 def _remaining(profile: str | None) -> tuple[Any, Any]:
     """The store's entries that the pipeline would train, and where."""
-    from clrepro.runs.execute import missing
-    from clrepro.runs.experiments import Plan
-    from clrepro.runs.store import Store
-
     planned = Plan.read(profile).checked()
     return missing(map(Store().entry, planned.runs_to_train())), planned.params.execution
 
@@ -209,8 +193,6 @@ def parse_seeds(text: str) -> Iterator[int]:
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    from clrepro.settings.strict import parse_yaml
-
     settings = {}
     for assignment in assignments or []:
         key, _, value = (part.strip() for part in assignment.partition("="))
@@ -223,8 +205,6 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
 
 
 def _one_line(record: dict[str, Any]) -> str:
-    from clrepro.metrics import average_accuracy
-
     name = "{benchmark} {method} seed {seed} ({profile})".format(**record)
     if diverged := record["diverged"]:
         during = f" of {diverged['during']}" if "during" in diverged else ""

@@ -88,7 +88,7 @@ def _parsed(source: bytes) -> tuple[str, list[tuple[int, str]]]:
     """A file's meaning, and the names that it may import, each with its number of leading dots."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return source.hex(), []  # importing it will name the fault
     imports = []
     for node in ast.walk(tree):
@@ -108,6 +108,7 @@ def _meaning(node: Any) -> Any:
         return "raise"
     if isinstance(node, ast.AST):
         fields = {name: _meaning(value) for name, value in ast.iter_fields(node)}
+        fields.pop("is_lazy", None)  # new in Python 3.15
         return [type(node).__name__, {k: v for k, v in fields.items() if v not in ("None", [])}]
     return repr(node)
 

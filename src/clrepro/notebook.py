@@ -17,6 +17,7 @@ from clrepro.files import write_bytes
 from clrepro.paths import project_root
 from clrepro.report import claims, formats, frames, style, tables, verdicts
 from clrepro.settings.strict import Strict, validate
+lazy from clrepro.runs.stages import train_live  # only this needs torch
 
 # Without dates and versions, a figure is the same bytes each time.
 METADATA: dict[str, dict[str, Any]] = {
@@ -61,8 +62,6 @@ class Page:
         given = {name: variables[name] for name in Parameters.model_fields if name in variables}
         self.parameters = p = validate(Parameters, given, "notebook parameter")
         if p.profile == "live":
-            from clrepro.runs.stages import train_live  # only this needs torch
-
             train_live(experiment, frames.root_of("live"))
         self.experiment, self.index = experiment, frames.read_index(p.profile, experiment)
         self.all_runs = frames.results(p.profile, "runs", experiment)  # whatever the filters say

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -78,7 +80,8 @@ def _execute(path: Path, sources: Sources) -> ModuleType:
     others = [i for i, entry in enumerate(sys.path) if Path(entry).parent.name == "plugins"]
     sys.path.insert(min(others, default=len(sys.path)), str(path.parent))
     invalidate_caches()
-    module = ModuleType(f"clrepro_{path.parent.name}_{path.stem}")
+    loader = SourceFileLoader(f"clrepro_{path.parent.name}_{path.stem}", str(path))
+    module = module_from_spec(ModuleSpec(loader.name, loader))
     module.__file__, sys.modules[module.__name__] = str(path), module
     # Cached bytecode would miss an edit of the same length within the same second.
     writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True

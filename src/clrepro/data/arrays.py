@@ -21,7 +21,7 @@ class Arrays(NamedTuple):
             np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
 
     @classmethod
-    def open(cls, folder: Path) -> "Arrays":
+    def open(cls, folder: Path) -> Arrays:
         # Copy-on-write, because torch refuses read-only arrays. Nothing writes to them.
         return cls(*(np.load(folder / f"{name}.npy", mmap_mode="c") for name in cls._fields))
 

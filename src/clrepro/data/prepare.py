@@ -76,7 +76,7 @@ def _intact(folder: Path) -> dict[str, Any] | None:
     try:
         info = read_json(folder / INFO)
         return info if info["digest"] == Arrays.open(folder).digest() else None
-    except (OSError, ValueError, KeyError, EOFError):
+    except OSError, ValueError, KeyError, EOFError:
         return None
 
 

@@ -25,23 +25,23 @@ class Batch:
     def __len__(self) -> int:
         return self.y.shape[0]
 
-    def __getitem__(self, rows: slice | Tensor) -> "Batch":
+    def __getitem__(self, rows: slice | Tensor) -> Batch:
         stored = None if self.stored is None else _select(self.stored, rows)
         x, y, task = _select(self.x, rows), _select(self.y, rows), _select(self.task, rows)
         return Batch(x, y, task, stored=stored)
 
-    def plus(self, other: "Batch", weight: float = 1.0) -> "Batch":
+    def plus(self, other: Batch, weight: float = 1.0) -> Batch:
         """One batch, for one pass, whose loss is CE(self) + weight · CE(other)."""
         if not len(other):
             return self
         weights = torch.cat([self._weights(1.0), other._weights(weight)])
         return concatenate([self, other], weights)
 
-    def union(self, other: "Batch") -> "Batch":
+    def union(self, other: Batch) -> Batch:
         """One batch whose loss is the mean over the samples of both."""
         return concatenate([self, other])
 
-    def split(self, row: int) -> tuple["Batch", "Batch"]:
+    def split(self, row: int) -> tuple[Batch, Batch]:
         """Two batches whose losses add up to this one's."""
         first, rest = self._weights(1.0).tensor_split([row])
         return replace(self[:row], weight=first), replace(self[row:], weight=rest)

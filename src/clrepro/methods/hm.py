@@ -25,7 +25,7 @@ LOG_FLOOR = 1e-12
 class MetaModel:
     """h_φ, which maps two scalars to the intensity of regularisation α (Eq. 5)."""
 
-    def __init__(self, s: "Homeostatic.Settings", device: torch.device) -> None:
+    def __init__(self, s: Homeostatic.Settings, device: torch.device) -> None:
         self.settings, self.network = s, MLP(2, META_WIDTH, s.meta_depth, 1).to(device)
         self.flat = Flat(self.network.parameters())
         self.phi = self.flat.vector

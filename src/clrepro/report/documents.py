@@ -50,7 +50,7 @@ def documents(root: Path) -> dict[Path, str]:
 
 
 def fill(page: Path, blocks: dict[str, str]) -> str:
-    text = page.read_text(encoding="utf-8")
+    text = page.read_text()
     for name, content in blocks.items():
         if block := re.search(BLOCK.format(name), text, re.DOTALL):
             text = f"{text[: block.end(1)]}{content}\n{text[block.start(2) :]}"

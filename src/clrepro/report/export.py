@@ -91,7 +91,7 @@ def _section(page: Path, included: list[str]) -> str:
     """Text, figures and tables, without the code."""
     render = MarkdownWithMath(renderer=Renderer(page, included)).render
     if page.suffix == ".md":
-        return render(page.read_text(encoding="utf-8"))
+        return render(page.read_text())
     parts = []
     for cell in nbformat.read(page, 4).cells:
         if cell.cell_type == "markdown" and "by-hand" not in cell.metadata.get("tags", []):

@@ -33,7 +33,7 @@ def redraw(lessons: bool = False) -> None:
     # results/summary.csv has all the summaries.
     drawn = sorted(f for f in build.glob("figures/*") if not f.name.endswith("_summary.csv"))
     manifest = root / "figures" / MANIFEST
-    earlier = manifest.read_text(encoding="utf-8").splitlines() if manifest.exists() else []
+    earlier = manifest.read_text().splitlines() if manifest.exists() else []
     for name in {*earlier} - {file.name for file in drawn}:
         (root / "figures" / Path(name).name).unlink(missing_ok=True)
     for file in drawn:

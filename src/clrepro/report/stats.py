@@ -18,7 +18,7 @@ class Sample:
     n: int
 
     @classmethod
-    def of(cls, values: Iterable[float]) -> "Sample":
+    def of(cls, values: Iterable[float]) -> Sample:
         """NaN, which a diverged run has, is left out."""
         kept = [float(value) for value in values if not math.isnan(value)]
         n = len(kept)

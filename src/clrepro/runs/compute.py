@@ -164,7 +164,7 @@ def _plain_traces(method: Method) -> dict[str, Any]:
     for name, trace in method.traces.items():
         try:
             text = json.dumps(trace, default=lambda array: array.tolist())
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             raise UserError(
                 f"{method.title}'s traces['{name}'] cannot go into a record. Trace numbers, text, "
                 "tensors or arrays."

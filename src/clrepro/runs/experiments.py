@@ -63,14 +63,14 @@ class Plan:
     choices: Choices
 
     @classmethod
-    def read(cls, profile: str | None = None, unpublished: bool = True) -> "Plan":
+    def read(cls, profile: str | None = None, unpublished: bool = True) -> Plan:
         """With `unpublished`, the searches that have finished here count too."""
         params = read_params(project_root() / "params.yaml", profile)
         plan = cls(params, Choices.of_project(params.profile, unpublished))
         plan.own_datasets()
         return plan
 
-    def checked(self) -> "Plan":
+    def checked(self) -> Plan:
         """Whole, so that a mistake in the last experiment does not wait for the first to train."""
         for name in self.params.retune:
             try:
@@ -161,7 +161,7 @@ class Plan:
                     found.append(Cell(spec, label, shown, count, departures))
         return found
 
-    def whole(self) -> "Plan":
+    def whole(self) -> Plan:
         """A cap on seeds or a skipped dataset changes what is run here, not what a cell is."""
         update: dict[str, Any] = {"seeds": None, "skip": [], "settings": {}}
         return replace(self, params=self.params.model_copy(update=update))

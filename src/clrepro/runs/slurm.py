@@ -43,9 +43,8 @@ def submit(entries: Sequence[Entry], execution: Execution) -> dict[Entry, str]:
     if site.gpus or "gpu" in str(site.options.get("gres")):
         if not (torch.version.cuda or torch.version.hip):
             raise UserError(
-                "the jobs ask for a GPU, but this PyTorch is a CPU build, as conda installs on a "
-                "node without one. Delete .venv, and run make with CONDA_OVERRIDE_CUDA set to the "
-                "nodes' CUDA version, such as 12.6."
+                "the jobs ask for a GPU, but this PyTorch is a CPU build. Delete .venv and run "
+                "make, which installs the CUDA build; or see Slurm in docs/scaling.md."
             )
         device = "cuda" if device == "auto" else device  # fail, rather than train on the CPU
     executor = submitit.SlurmExecutor(_logs(), max_num_timeout=REQUEUES)

@@ -45,7 +45,7 @@ class RunSpec:
         settings = checksum(vars(self.with_seed(0)))[:8]
         return f"{self.benchmark}_{self.method}_{settings}_{self.seed}.json"
 
-    def with_seed(self, seed: int) -> "RunSpec":
+    def with_seed(self, seed: int) -> RunSpec:
         return replace(self, seed=seed)
 
     @property
@@ -61,13 +61,13 @@ class RunSpec:
     def typed_settings(self) -> Any:
         return validate(method_class(self.method).Settings, self.settings, str(self))
 
-    def prerequisite(self) -> "RunSpec | None":
+    def prerequisite(self) -> RunSpec | None:
         needed = method_class(self.method).prerequisite(self.benchmark, self.typed_settings())
         return (
             resolve(*needed[:2], self.profile, needed[2]).with_seed(self.seed) if needed else None
         )
 
-    def chain(self) -> list["RunSpec"]:
+    def chain(self) -> list[RunSpec]:
         """This run, after the runs that it builds on."""
         before = self.prerequisite()
         return [*before.chain(), self] if before else [self]
@@ -81,7 +81,7 @@ class Choices:
     tunings: list[Tuning] = field(default_factory=list)
 
     @classmethod
-    def of_project(cls, profile: str, unpublished: bool = True) -> "Choices":
+    def of_project(cls, profile: str, unpublished: bool = True) -> Choices:
         """A search that has finished here stands in place of a published one."""
         files = [*results_root().glob("tuning/*.json")] if profile == "paper" else []
         here = project_root().glob(f"build/{profile}/tuning/*.json") if unpublished else []

@@ -31,7 +31,7 @@ class Entry:
     data: Path
     data_digest: str
     code: str
-    upstream: "Entry | None"
+    upstream: Entry | None
 
     @property
     def checkpoint_file(self) -> Path:
@@ -43,7 +43,7 @@ class Entry:
         stream = self.spec.settings["stream"]
         return stream == "meta" or (stream == "test" and self.spec.seed == 0)
 
-    def chain(self) -> list["Entry"]:
+    def chain(self) -> list[Entry]:
         return [*self.upstream.chain(), self] if self.upstream else [self]
 
     def lock(self) -> FileLock:
@@ -73,7 +73,7 @@ class Entry:
         try:
             with zipfile.ZipFile(self.checkpoint_file) as archive:  # torch's format, with CRCs
                 return archive.testzip() is None
-        except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+        except OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile:
             return False
 
     def damaged_files(self) -> list[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo
 from pydantic import field_validator as on_field
@@ -100,10 +100,7 @@ class Strict(BaseModel):
         return value
 
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def validate(model: type[Model], given: Any, where: str) -> Model:
+def validate[Model: BaseModel](model: type[Model], given: Any, where: str) -> Model:
     try:
         return model.model_validate(given)
     except ValidationError as invalid:

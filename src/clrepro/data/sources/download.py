@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import requests
 import tenacity
@@ -18,10 +17,8 @@ TRIES = 10
 PAUSE = 2.0  # seconds before the second try; later ones wait longer
 HEADERS = {"User-Agent": "clrepro", "Accept-Encoding": "identity"}  # Zenodo refuses the default
 
-Content = TypeVar("Content")
 
-
-def download(urls: Sequence[str], path: Path, check: Callable[[Path], Content]) -> Content:
+def download[Content](urls: Sequence[str], path: Path, check: Callable[[Path], Content]) -> Content:
     """Keep the first mirror's file that `check` accepts, and return what `check` made of it."""
     failures = []
     for url in urls:

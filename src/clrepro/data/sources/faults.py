@@ -31,7 +31,7 @@ def decoding(path: Path | str, kind: str) -> Iterator[None]:
     """Blame `path` for a failure in the block: decoders raise all sorts of errors on bad input."""
     try:
         yield
-    except (BadFile, MemoryError):
+    except BadFile, MemoryError:
         raise
     except Exception as error:
         raise BadFile(path, f"cannot be read as {kind} ({error})") from error

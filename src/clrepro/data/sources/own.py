@@ -91,7 +91,7 @@ def _roots(source: Path) -> list[Path]:
 def _read(source: Path, files: list[Path]) -> tuple[NDArray[np.uint8], list[str]]:
     """Grey images of more than 8 bits share one scale, that of the fewest bits that hold them."""
     pixels, deep = np.empty((len(files), 3, SIDE, SIDE), np.uint8), {}
-    low = high = 0.0
+    low = high = np.float32(0)
     bar = tqdm(files, f"Reading {source.name}", leave=False, delay=1, mininterval=redraw_seconds())
     for row, file in enumerate(bar):
         with decoding(file, "an image"), Image.open(file) as opened:

@@ -1,6 +1,6 @@
 # A convenience: in an activated environment of your own, `dvc repro` does the same as `make repro`.
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) >/dev/null && echo $(tool))))
-PYTHON ?= python3
+PYTHON ?= python3.15
 READY := .venv/.ready
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 

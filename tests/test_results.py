@@ -134,7 +134,7 @@ def test_a_title_says_when_the_pixels_are_a_jpeg_copy():
         "Split miniImageNet (JPEG copy)",
         "Split CORe50",
     }
-    report = documents(REPOSITORY)[REPOSITORY / "docs/report.md"]
+    report = (REPOSITORY / "docs/report.md").read_text()
     assert "| Split miniImageNet |" not in report
 
 

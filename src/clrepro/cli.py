@@ -170,10 +170,6 @@ def export(
 def stage(kind: str, build: Path, name: Annotated[str | None, typer.Argument()] = None) -> None:
     """One stage of dvc.yaml."""
     kind = choose("stage", kind, ["plan", "data", "tune", "train", "notebook"])
-    # Other processes do the work. This one would spend a third of its time seeking garbage
-    # among its imports, as it loads them and again as it ends.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     work: Any = notebook_stage if kind == "notebook" else getattr(stages, f"{kind}_stage")
     work(build, *([name] if name else []))
 
@@ -216,6 +212,10 @@ def _one_line(record: dict[str, Any]) -> str:
 
 def main() -> None:
     logging.basicConfig(format="warning: %(message)s")
+    # Other processes do the work. This one would spend a fifth of its time seeking garbage
+    # among its imports, as it loads them and again as it ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # jsonschema would spend seconds on this optional grammar, which no notebook's schema uses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:

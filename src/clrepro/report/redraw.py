@@ -8,9 +8,9 @@ import joblib
 from clrepro.files import stage_output, write_bytes, write_json
 from clrepro.paths import project_root
 from clrepro.report import formats
-from clrepro.report.documents import documents
 from clrepro.report.frames import CELL, experiments, results
 from clrepro.report.notebooks import execute, keep_outputs
+lazy from clrepro.report.documents import documents
 
 MANIFEST = ".generated"  # the files in figures/ that are ours to replace or remove
 

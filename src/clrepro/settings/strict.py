@@ -71,11 +71,11 @@ def _size(node: Node | tuple[Node, Node], known: dict[int, int]) -> int:
 
 def spelt(kind: str, given: Mapping[Any, Any], choices: Iterable[str]) -> dict[str, Any]:
     """The mapping with each key as the choice that it spells."""
-    found, choices = {}, list(choices)
+    found, exact = {}, dict.fromkeys(choices)
     for key, value in given.items():
         if value is None and re.fullmatch(r"\d[\d.e-]*", str(key)):  # {lr: 0,01} has the key 01
             raise UserError(f"a number is cut in two after a comma. {DECIMAL_COMMA}")
-        if (name := choose(kind, key, choices)) in found:
+        if (name := key if key in exact else choose(kind, key, exact)) in found:
             raise UserError(f"{name} is given twice, once as '{key}'. Keep one.")
         found[name] = value
     return found

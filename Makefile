@@ -12,7 +12,7 @@ repro: $(READY)
 test: $(READY)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/python -m mypy --num-workers 2
+	.venv/bin/python -m mypy
 	.venv/bin/lint-imports --no-cache
 	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
 

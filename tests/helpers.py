@@ -139,13 +139,13 @@ def copy_project(folder, *names):
     return folder
 
 
-def edit_params(folder, change):
-    """Apply `change` to the parsed params.yaml of a project."""
+def edit_params(folder, change, file="params.yaml"):
+    """Apply `change` to a parsed YAML file of a project."""
     yaml = YAML(typ="safe", pure=True)
     yaml.sort_base_mapping_type_on_output = False
-    params = yaml.load(folder / "params.yaml")
+    params = yaml.load(folder / file)
     change(params)
-    yaml.dump(params, folder / "params.yaml")
+    yaml.dump(params, folder / file)
 
 
 def documented(language, page="*"):

@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from helpers import REPOSITORY, clrepro, copy_project, documented, documented_commands
+from helpers import REPOSITORY, copy_project, documented, documented_commands
 from typer.main import get_command
+from typer.testing import CliRunner
 
 import clrepro as package
 from clrepro.cli import app
@@ -18,9 +19,10 @@ MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
 @pytest.mark.parametrize("command", documented_commands("clrepro run"), ids=" ".join)
-def test_run_commands(command):
-    done = clrepro(*command[1:], cwd=REPOSITORY)
-    assert done.returncode == 0, done.stderr
+def test_run_commands(command, monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    done = CliRunner().invoke(app, command[1:], catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
     assert "average accuracy" in done.stdout
 
 

@@ -23,6 +23,24 @@ from clrepro.settings.strict import read_yaml
 pytestmark = pytest.mark.xdist_group("pipeline")
 
 EXPERIMENTS = list(read_params(REPOSITORY / "params.yaml").experiments)
+# Starting a stage takes longer than its work. So DVC runs some of each kind, and one process
+# calls the same functions for the others.
+BY_DVC = {
+    *("hm_table1_datasets", "hm_fig4_mnist", "hm_transfer"),
+    *("nccl_table3_ccll", "nccl_class_incremental"),
+}
+THE_OTHERS = """
+import sys
+from functools import partial
+from pathlib import Path
+from clrepro.report.redraw import notebook_stage
+from clrepro.runs import stages
+
+stages.sweep = partial(stages.sweep, in_process=True)
+for name in sys.argv[1:]:
+    stages.train_stage(Path("build/demo"), name)
+    notebook_stage(Path("build/demo"), name)
+"""
 
 
 class Project:
@@ -65,6 +83,13 @@ def shrink(params):
     )
 
 
+def keep_few_stages(pipeline):
+    for kind, stage in pipeline["stages"].items():
+        if kind.startswith(("train", "notebook")):
+            stage["foreach"] = [name for name in stage["foreach"] if name in BY_DVC]
+            assert stage["foreach"], f"add an experiment of {kind} to BY_DVC"
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     """Unpacked from a wheel, so that this tests what a wheel carries too."""
@@ -82,11 +107,15 @@ def project(tmp_path_factory):
     images = np.random.default_rng(0).integers(256, size=(40, 8, 8))
     np.savez(root / "plugins" / "datasets" / "noise.npz", x=images, y=np.arange(40) % 4)
     edit_params(root, shrink)
+    edit_params(root, keep_few_stages, "dvc.yaml")
     project = Project(root)
     project.git("init", "--quiet")
     project.git("add", ".")
     project.git("commit", "--quiet", "--message", "tiny")
     project.repro()
+    others = [name for name in EXPERIMENTS if name not in BY_DVC]
+    command = [sys.executable, "-c", THE_OTHERS, *others]
+    subprocess.run(command, cwd=root, env=project.env, check=True)
     return project
 
 
@@ -183,7 +212,8 @@ def test_a_second_run_does_nothing_and_git_sees_only_the_lock_file(project):
 def test_deleted_outputs_come_back_from_the_cache(project):
     figure = project.build / "figures" / "hm_fig4_mnist" / "hm_fig4_mnist.png"
     before = figure.read_bytes()
-    shutil.rmtree(project.build)
+    for part in ("data/mnist", "runs/hm_fig4_mnist", "figures/hm_fig4_mnist"):
+        shutil.rmtree(project.build / part)
     assert project.repro() == []
     assert figure.read_bytes() == before
 

@@ -53,6 +53,13 @@ def test_a_job_asks_for_requeueing_and_a_sites_options_and_inherits_no_allocatio
     assert "SLURM_MEM_PER_CPU" not in (cluster / "job.env").read_text()
 
 
+@pytest.mark.parametrize("name", ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"])
+def test_sbatch_keeps_what_it_needs_to_reach_the_cluster(name, cluster, monkeypatch):
+    monkeypatch.setenv(name, "ours")
+    slurm.submit(entries(), site())
+    assert f"{name}=ours" in (cluster / "job.env").read_text().splitlines()
+
+
 @pytest.mark.parametrize("options", [{"gpus": 1}, {"options": {"gres": "gpu:a100:1"}}])
 def test_gpu_jobs_on_a_cpu_build_are_refused(options, cluster, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)

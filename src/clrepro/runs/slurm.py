@@ -25,6 +25,7 @@ REQUEUES = 100  # after a time limit; each goes on from the run's last checkpoin
 POLL_SECONDS = 10
 SQUEUE_TRIES = 30
 POLLS_FOR_A_RECORD = 8  # NFS may hide a new file for a minute
+REACHING_THE_CLUSTER = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"}
 
 
 class ResumingRun(Checkpointable):
@@ -63,10 +64,12 @@ def submit(entries: Sequence[Entry], execution: Execution) -> dict[Entry, str]:
     queued = _queued()
     new = [entry for entry in entries if _job_of(entry) not in queued]
     new = new[: max(0, site.max_queued - len(queued))] if site.max_queued else new
+    kept = {name: os.environ[name] for name in REACHING_THE_CLUSTER & os.environ.keys()}
     for start in range(0, len(new), ARRAY_SIZE):
         part = new[start : start + ARRAY_SIZE]
         try:
             with clean_env():  # inside an allocation, its SLURM_* would shape the jobs
+                os.environ.update(kept)
                 jobs = executor.map_array(ResumingRun(), part, [device] * len(part))
         except FailedJobError as error:
             cause = str(error).strip()

@@ -1,4 +1,4 @@
-# The exact packages behind the published CPU runs on Python 3.12, on Linux x86-64.
+# The exact packages behind the published runs on Python 3.12, on Linux x86-64.
 channels:
   - conda-forge
 dependencies:
